@@ -1,0 +1,107 @@
+"""What every format gives the engine: a source, cut into partitions that read rows."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Region = tuple[slice, ...]
+
+SMALLEST_PARTITION_BYTES = 2**18
+LARGEST_PARTITION_BYTES = 2**24
+PREFERRED_PARTITIONS = 8
+
+
+def working_dtype(stored: DTypeLike) -> np.dtype:
+    """float32 where it holds every stored value exactly, otherwise float64."""
+    return np.dtype(np.float32 if np.can_cast(stored, np.float32) else np.float64)
+
+
+def rows_per_partition(n_rows: int, n_features: int, dtype: np.dtype) -> int:
+    """The size to aim for. It depends on the data alone, so results never depend on the machine."""
+    row_bytes = n_features * dtype.itemsize
+    # An even number of equal parts keeps small thread counts balanced.
+    parts = max(PREFERRED_PARTITIONS, 2 * math.ceil(n_rows * row_bytes / LARGEST_PARTITION_BYTES / 2))
+    return max(math.ceil(n_rows / parts), SMALLEST_PARTITION_BYTES // row_bytes, 1)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows as stored: any real dtype and memory order, with NaN for a missing value."""
+
+    values: NDArray
+    weights: NDArray | None = None
+    carried: pa.Table | None = None
+
+
+class Partition(ABC):
+    """A small picklable recipe that reads one region of a source."""
+
+    #: Where its rows lie in `Source.shape`, as slices with explicit start and stop.
+    region: Region
+    #: Keys of `Source.graph()` whose values `read` takes as arguments.
+    inputs: tuple[Hashable, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(axis.stop - axis.start for axis in self.region)
+
+    @abstractmethod
+    def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
+        """Yield the region's rows in C order: in one piece, or in several where one would be too big.
+
+        The cuts must be the same on every call. `carried` also reads the columns kept for the output.
+        """
+
+
+class Source(ABC):
+    """Opened data. Only its partitions travel to workers."""
+
+    #: For messages; free of credentials.
+    name: str
+    #: Partition lengths along each row axis, as in `dask.array`: one axis for a table, more for a raster.
+    grid: tuple[tuple[int, ...], ...]
+    #: One for each cell of `grid`, in C order. None is empty.
+    partitions: Sequence[Partition]
+    n_features: int
+    #: float32 or float64: see `working_dtype`.
+    dtype: np.dtype
+    feature_names: tuple[str, ...] | None = None
+    carried_names: tuple[str, ...] = ()
+    #: The partitions hold the rows themselves: reading is free, and pickling is not.
+    in_memory: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(sum(lengths) for lengths in self.grid)
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(self.shape)
+
+    def graph(self) -> Mapping[Hashable, Any]:
+        """The Dask tasks that make the partitions' inputs."""
+        return {}
+
+    def fingerprint(self) -> str:
+        """A digest of the storage's metadata, read anew. It changes when the data visibly does."""
+        return ""
+
+    def covering(self, positions: Sequence[int]) -> Sequence[Partition]:
+        """Disjoint partitions that hold the rows at these flat positions, and as little else as is cheap."""
+        indices = np.unravel_index(np.asarray(positions), self.shape)
+        cells = [
+            np.searchsorted(np.cumsum(lengths), index, side="right")
+            for lengths, index in zip(self.grid, indices, strict=True)
+        ]
+        numbers = np.ravel_multi_index(cells, [len(lengths) for lengths in self.grid])
+        return [self.partitions[number] for number in np.unique(numbers)]
