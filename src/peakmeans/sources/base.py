@@ -14,7 +14,11 @@ from numpy.typing import DTypeLike, NDArray
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from peakmeans.sources.coordinates import Coordinates
+    from peakmeans.sources.location import Location
+
 Region = tuple[slice, ...]
+Grid = tuple[tuple[int, ...], ...]
 
 SMALLEST_PARTITION_BYTES = 2**18
 LARGEST_PARTITION_BYTES = 2**24
@@ -32,6 +36,16 @@ def rows_per_partition(n_rows: int, n_features: int, dtype: np.dtype) -> int:
     # An even number of equal parts keeps small thread counts balanced.
     parts = max(PREFERRED_PARTITIONS, 2 * math.ceil(n_rows * row_bytes / LARGEST_PARTITION_BYTES / 2))
     return max(math.ceil(n_rows / parts), SMALLEST_PARTITION_BYTES // row_bytes, 1)
+
+
+def cells_holding(grid: Grid, positions: Sequence[int]) -> list[int]:
+    """The numbers, in C order, of the cells that hold these flat positions."""
+    indices = np.unravel_index(np.asarray(positions, np.int64), [sum(lengths) for lengths in grid])
+    cells = [
+        np.searchsorted(np.cumsum(lengths), index, side="right")
+        for lengths, index in zip(grid, indices, strict=True)
+    ]
+    return np.unique(np.ravel_multi_index(cells, [len(lengths) for lengths in grid])).tolist()
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class Source(ABC):
     #: For messages; free of credentials.
     name: str
     #: Partition lengths along each row axis, as in `dask.array`: one axis for a table, more for a raster.
-    grid: tuple[tuple[int, ...], ...]
+    grid: Grid
     #: One for each cell of `grid`, in C order. None is empty.
     partitions: Sequence[Partition]
     n_features: int
@@ -79,6 +93,14 @@ class Source(ABC):
     carried_names: tuple[str, ...] = ()
     #: The partitions hold the rows themselves: reading is free, and pickling is not.
     in_memory: bool = False
+    #: Made of named columns, so its labels go to Parquet unless the output's name says otherwise.
+    tabular: bool = False
+    #: Columns of a table that are neither features nor carried.
+    ignored_names: tuple[str, ...] = ()
+    #: What it reads from storage, as far as is known. An output may not touch these.
+    locations: tuple[Location, ...] = ()
+    #: The row axes' names and coordinates, for labelled arrays.
+    coordinates: Coordinates | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,12 +118,10 @@ class Source(ABC):
         """A digest of the storage's metadata, read anew. It changes when the data visibly does."""
         return ""
 
+    def wrap(self, result: Any, name: str) -> Any:
+        """Give a per-row result, with or without a last axis of clusters, the input's coordinates."""
+        return result if self.coordinates is None else self.coordinates.wrap(result, name)
+
     def covering(self, positions: Sequence[int]) -> Sequence[Partition]:
         """Disjoint partitions that hold the rows at these flat positions, and as little else as is cheap."""
-        indices = np.unravel_index(np.asarray(positions), self.shape)
-        cells = [
-            np.searchsorted(np.cumsum(lengths), index, side="right")
-            for lengths, index in zip(self.grid, indices, strict=True)
-        ]
-        numbers = np.ravel_multi_index(cells, [len(lengths) for lengths in self.grid])
-        return [self.partitions[number] for number in np.unique(numbers)]
+        return [self.partitions[number] for number in cells_holding(self.grid, positions)]

@@ -1,0 +1,81 @@
+"""Cutting rows into partitions that respect the storage's own chunks."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Grid, Region, rows_per_partition
+
+GIANT_CHUNK_BYTES = 4 * LARGEST_PARTITION_BYTES
+FEWEST_GIANT_PARTS = 4
+
+
+def regular(length: int, step: int) -> tuple[int, ...]:
+    whole, rest = divmod(length, step)
+    return (step,) * whole + ((rest,) if rest else ())
+
+
+def spans(lengths: Iterable[int]) -> list[slice]:
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def regions(grid: Grid) -> list[Region]:
+    return list(itertools.product(*map(spans, grid)))
+
+
+def extent(region: Region) -> tuple[int, ...]:
+    return tuple(axis.stop - axis.start for axis in region)
+
+
+def batches(lengths: Sequence[int], target: int) -> list[list[int]]:
+    """Indices of the non-empty pieces, in runs whose lengths add up to about `target`."""
+    runs: list[list[int]] = []
+    total = 0
+    for index, length in enumerate(lengths):
+        if not length:
+            continue
+        if not runs or total + length / 2 > target:
+            runs.append([])
+            total = 0
+        runs[-1].append(index)
+        total += length
+    return runs
+
+
+def free_grid(shape: Sequence[int], target: int) -> Grid:
+    """Cells of about `target` rows, each consecutive in C order, for storage that has no chunks."""
+    grid = []
+    for length in reversed(shape):
+        grid.append(regular(length, max(target, 1)))
+        target //= length
+    return tuple(reversed(grid))
+
+
+def chunked_grid(chunks: Grid, n_features: int, dtype: np.dtype) -> Grid:
+    """Cells made of whole chunks, unless the chunks are too few and too big to share out."""
+    target = rows_per_partition(math.prod(map(sum, chunks)), n_features, dtype)
+    grid = [tuple(length for length in lengths if length) for lengths in chunks]
+    for axis in reversed(range(len(grid))):
+        across = math.prod(max(lengths) for other, lengths in enumerate(grid) if other != axis)
+        runs = batches(grid[axis], target // across)
+        grid[axis] = tuple(sum(grid[axis][index] for index in run) for run in runs)
+    n_cells = math.prod(map(len, grid))
+    largest = math.prod(map(max, grid)) * n_features * dtype.itemsize
+    if n_cells < FEWEST_GIANT_PARTS and largest > GIANT_CHUNK_BYTES:
+        parts = math.ceil(FEWEST_GIANT_PARTS / n_cells)
+        axis = max(range(len(grid)), key=lambda axis: max(grid[axis]))
+        grid[axis] = tuple(cut for length in grid[axis] for cut in regular(length, math.ceil(length / parts)))
+    return tuple(grid)
+
+
+def piece_rows(n_features: int, dtype: np.dtype) -> int:
+    """The most rows to hand over at once. Partitions of the usual size go in one piece."""
+    return max(1, 2 * LARGEST_PARTITION_BYTES // (n_features * dtype.itemsize))
+
+
+def pieces(n_rows: int, most: int) -> Iterator[slice]:
+    yield from spans(regular(n_rows, math.ceil(n_rows / math.ceil(n_rows / most))))

@@ -1,0 +1,108 @@
+"""Memory maps and .npy files. Workers map the file again, so its rows are never pickled."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
+from peakmeans.sources.decoding import Decoder, plain_decoder
+from peakmeans.sources.layout import extent, free_grid, regions
+from peakmeans.sources.location import Location
+from peakmeans.sources.memory import open_array
+from peakmeans.sources.options import Options
+
+# joblib turns the arrays of a parallel search into memory maps, and scorers expect NumPy results.
+LARGEST_EAGER_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A strided array in a file."""
+
+    location: Location
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+
+    def read(self, selection: Region) -> NDArray:
+        shape = extent(selection)
+        first = self.offset + sum(
+            axis.start * step for axis, step in zip(selection, self.strides, strict=True)
+        )
+        if self.location.is_local:
+            buffer = np.memmap(self.location.path, np.uint8, mode="r")
+            return np.ndarray(shape, self.dtype, buffer, first, self.strides)
+        size = self.dtype.itemsize + sum((n - 1) * step for n, step in zip(shape, self.strides, strict=True))
+        slowest = int(np.argmax(self.strides))
+        if size > 2 * math.prod(shape) * self.dtype.itemsize and shape[slowest] > 1:
+            # One range would be mostly other partitions' rows, as in a file in Fortran order.
+            span = selection[slowest]
+            planes = [
+                self.read((*selection[:slowest], slice(index, index + 1), *selection[slowest + 1 :]))
+                for index in range(span.start, span.stop)
+            ]
+            return np.concatenate(planes, axis=slowest)
+        fetched = self.location.fs.cat_file(self.location.path, start=first, end=first + size)
+        return np.ndarray(shape, self.dtype, fetched, 0, self.strides)
+
+
+class MappedPartition(Partition):
+    def __init__(self, region: Region, array: StoredArray, decoder: Decoder) -> None:
+        self.region, self.array, self.decoder = region, array, decoder
+
+    def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
+        width = self.array.shape[self.decoder.axis or 0]
+        with self.array.location.reading():
+            block = self.array.read(self.decoder.selection(self.region, slice(0, width)))
+        return self.decoder.rows(block)
+
+
+class MappedSource(Source):
+    def __init__(self, array: StoredArray, options: Options) -> None:
+        self.name, self.locations = array.location.name, (array.location,)
+        decoder = plain_decoder(self.name, array.shape, array.dtype, options)
+        self.n_features, self.dtype = decoder.n_features, decoder.dtype
+        shape = decoder.row_axes(array.shape)
+        self.grid = free_grid(shape, rows_per_partition(math.prod(shape), self.n_features, self.dtype))
+        self.partitions = [MappedPartition(region, array, decoder) for region in regions(self.grid)]
+
+    def fingerprint(self) -> str:
+        return self.locations[0].fingerprint()
+
+
+def open_memmap(values: np.memmap, options: Options) -> Source:
+    whole: Any = values
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    # A copy, or a copy-on-write map, may hold values that the file does not.
+    shared = isinstance(whole.base, mmap.mmap) and whole.mode != "c"
+    if not (shared and whole.filename and os.path.isfile(whole.filename)):
+        return open_array(values, options)
+    # A view keeps its parent's `offset`, so its own is found from the addresses.
+    offset = whole.offset + values.ctypes.data - whole.ctypes.data
+    array = StoredArray(Location(whole.filename), offset, values.shape, values.strides, values.dtype)
+    source = MappedSource(array, options)
+    source.in_memory = values.nbytes <= LARGEST_EAGER_BYTES
+    return source
+
+
+def open_npy(location: Location, options: Options) -> Source:
+    with location.reading(), location.fs.open(location.path, "rb") as file:
+        short = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(file)
+        offset = file.tell()
+    strides = tuple(
+        dtype.itemsize * math.prod(shape[:axis] if fortran_order else shape[axis + 1 :])
+        for axis in range(len(shape))
+    )
+    return MappedSource(StoredArray(location, offset, shape, strides, dtype), options)
