@@ -8,7 +8,7 @@ from typing import Any
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Partition, Rows, Source
-from peakmeans.sources.formats import reader_for_object, reader_for_path
+from peakmeans.sources.formats import open_object, open_path
 from peakmeans.sources.location import Location
 from peakmeans.sources.options import Options
 from peakmeans.sources.weights import with_weights
@@ -39,10 +39,9 @@ def open_source(
     weights_name = weights if isinstance(weights, str) else None
     options = Options(columns, _names(keep), weights_name, variable, feature_dim, nodata, _names(expected))
     if isinstance(source, str | os.PathLike):
-        location = Location(source, storage_options)
-        opened = reader_for_path(location)(location, options)
+        opened = open_path(Location(source, storage_options), options)
     else:
-        opened = reader_for_object(source)(source, options)
+        opened = open_object(source, options)
     return opened if weights is None or weights_name is not None else with_weights(opened, weights)
 
 

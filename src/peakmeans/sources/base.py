@@ -95,6 +95,8 @@ class Source(ABC):
     in_memory: bool = False
     #: Made of named columns, so its labels go to Parquet unless the output's name says otherwise.
     tabular: bool = False
+    #: The types of `Rows.carried`, for a table.
+    carried_schema: pa.Schema | None = None
     #: Columns of a table that are neither features nor carried.
     ignored_names: tuple[str, ...] = ()
     #: What it reads from storage, as far as is known. An output may not touch these.

@@ -7,11 +7,11 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-
 from peakmeans.sources.base import Partition, Region, Rows, Source
 from peakmeans.sources.decoding import Decoder, plain_decoder
 from peakmeans.sources.layout import chunked_grid, regions
 from peakmeans.sources.options import Options
+from peakmeans.sources.origins import array_origins
 
 NAME = "the Dask array"
 
@@ -48,6 +48,7 @@ class DaskArraySource(Source):
         self.grid = chunked_grid(decoder.row_axes(array.chunks), self.n_features, self.dtype)
         chunks = decoder.selection(self.grid, -1)  # type: ignore[arg-type]
         self._tasks, keys = tasks_and_keys(array.rechunk(chunks, method="tasks"))
+        self.locations = array_origins(self._tasks.values())
         self.partitions = [
             DaskPartition(region, key, decoder) for region, key in zip(regions(self.grid), keys, strict=True)
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ class Packing:
     missing: tuple[float, ...] = ()
     scale: float = 1.0
     offset: float = 0.0
+    unsigned: bool = False
 
     def dtype(self, stored: np.dtype) -> np.dtype:
         if stored.kind != "f" and abs(self.offset) > FLOAT32_STEPS * abs(self.scale):
@@ -33,7 +34,10 @@ class Packing:
         return working_dtype(stored)
 
     def unpack(self, stored: NDArray, out: NDArray) -> None:
-        np.copyto(out, stored, casting="unsafe")
+        as_unsigned = self.unsigned and stored.dtype.kind == "i"
+        np.copyto(
+            out, stored.view(stored.dtype.str.replace("i", "u")) if as_unsigned else stored, casting="unsafe"
+        )
         if self.scale != 1:
             out *= self.scale
         if self.offset:
@@ -51,10 +55,19 @@ def sentinels(*values: Any) -> tuple[float, ...]:
     """The distinct numbers among declared missing values, each None, a number or several."""
     try:
         numbers = [number for value in values if value is not None for number in np.ravel(value).tolist()]
-        numbers = [float(number) if isinstance(number, str) else number for number in numbers]
+        numbers = [
+            float(number) if isinstance(number, str) else number for number in numbers if number is not None
+        ]
         return tuple({int(x) if float(x).is_integer() else x: None for x in numbers if not math.isnan(x)})
     except (TypeError, ValueError):
         raise InputError(f"nodata must be a number, not {[v for v in values if v is not None]}.") from None
+
+
+def declared_packing(attrs: Mapping[str, Any], nodata: float | None) -> Packing:
+    declared = (attrs.get(name) for name in ("_FillValue", "missing_value", "nodata", "nodatavals"))
+    scale, offset = (np.asarray(attrs.get(*pair)).item() for pair in (("scale_factor", 1), ("add_offset", 0)))
+    unsigned = str(attrs.get("_Unsigned")).lower() == "true"
+    return Packing(sentinels(nodata, *declared), float(scale), float(offset), unsigned)
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,27 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from peakmeans.errors import PathNotFoundError
+from peakmeans.errors import InputError, PathNotFoundError
 from peakmeans.sources.base import Source
+from peakmeans.sources.files import Files, find_files
 from peakmeans.sources.location import Location
-from peakmeans.sources.options import Options
+from peakmeans.sources.options import Options, listed
 
-Reader = Callable[[Any, Options], Source]
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+COMPRESSIONS = ("", ".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
+CSV_SUFFIXES = tuple(text + packed for text in (".csv", ".tsv") for packed in COMPRESSIONS)
 
 
 class Format(NamedTuple):
     name: str
+    #: It takes the options, after an object of `types`, the location of `markers`, or the files of `suffixes`.
     reader: str
-    #: Classes of objects that it opens.
     types: tuple[str, ...] = ()
-    #: Endings of files that it opens.
-    suffixes: tuple[str, ...] = ()
-    #: Files that mark a folder as its own.
+    #: Files that mark a folder as this format's.
     markers: tuple[str, ...] = ()
+    suffixes: tuple[str, ...] = ()
+    #: How its files begin, to tell those that have no suffix.
+    magic: bytes | None = None
 
 
 FORMATS = (
@@ -31,36 +35,84 @@ FORMATS = (
     Format("NumPy array", "memory.open_array", types=("numpy.ndarray",)),
     Format("sparse matrix", "sparse.SparseSource", types=("scipy.sparse.sparray", "scipy.sparse.spmatrix")),
     Format("Dask array", "dask_array.open_dask_array", types=("dask.array.Array",)),
+    Format("Dask frame", "dask_frame.DaskFrameSource", types=("dask.dataframe.DataFrame",)),
+    Format("pandas frame", "arrow.open_frame", types=("pandas.DataFrame",)),
+    Format(
+        "Arrow table", "arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")
+    ),
+    Format("DataArray", "labelled.open_data_array", types=("xarray.DataArray",)),
+    Format("Dataset", "labelled.open_dataset", types=("xarray.Dataset",)),
     Format(
         "Zarr object",
         "zarr_store.open_zarr_object",
         types=("zarr.Array", "zarr.Group", "zarr.abc.store.Store"),
     ),
     Format("Zarr", "zarr_store.open_zarr_path", markers=("zarr.json", ".zarray", ".zgroup")),
+    Format("Parquet", "parquet.open_parquet", suffixes=PARQUET_SUFFIXES, magic=b"PAR1"),
+    Format("CSV", "csv_table.open_csv", suffixes=CSV_SUFFIXES),
     Format(".npy", "mapped.open_npy", suffixes=(".npy",)),
 )
 
 
-def reader_for_object(source: Any) -> Reader:
+def open_object(source: Any, options: Options) -> Source:
     for candidate in FORMATS:
         for path in candidate.types:
             module, _, name = path.rpartition(".")
             # An object cannot be of a class whose module was never imported.
             if isinstance(source, getattr(sys.modules.get(module), name, ())):
-                return _load(candidate.reader)
-    return _load("memory.open_array")
+                return _load(candidate.reader)(source, options)
+    return _load("memory.open_array")(source, options)
 
 
-def reader_for_path(location: Location) -> Reader:
+def open_path(location: Location, options: Options) -> Source:
     with location.reading():
-        for candidate in FORMATS:
-            if location.basename.lower().endswith(candidate.suffixes) and location.fs.exists(location.path):
-                return _load(candidate.reader)
-            if any(location.fs.exists((location / marker).path) for marker in candidate.markers):
-                return _load(candidate.reader)
-    raise PathNotFoundError(f"There is nothing at {location.name}. Check the path.")
+        location.fs.invalidate_cache()
+        # A web server may answer for any path under a file's URL.
+        is_file = "http" in location.protocols and (
+            "?" in location.path or _suffix_format(location) is not None
+        )
+        marked = [
+            c
+            for c in FORMATS
+            if not is_file and any(location.fs.exists((location / m).path) for m in c.markers)
+        ]
+    if marked:
+        return _load(marked[0].reader)(location, options)
+    files = find_files(location)
+    for candidate in FORMATS:
+        if candidate.suffixes and (own := _own_files(candidate, files)):
+            return _load(candidate.reader)(files.only(own), options)
+    with location.reading():
+        if not files.details and not location.fs.exists(location.path):
+            raise PathNotFoundError(f"There is nothing at {location.name}. Check the path.")
+    names = listed([candidate.name for candidate in FORMATS if not candidate.types]).replace("'", "")
+    raise InputError(
+        f"{location.name} holds no data in a known format ({names}). Check the path and its suffix."
+    )
 
 
-def _load(reader: str) -> Reader:
+def _suffix_format(file: Location) -> Format | None:
+    name = file.basename.lower()
+    return next((candidate for candidate in FORMATS if name.endswith(candidate.suffixes)), None)
+
+
+def _own_files(candidate: Format, files: Files) -> list[str]:
+    def is_own(file: Location) -> bool:
+        if known := _suffix_format(file):
+            return known is candidate
+        # Hive's files have no suffix. In a folder, one with another suffix is a stray, such as a backup.
+        if candidate.magic is None or not (files.is_single or "." not in file.basename):
+            return False
+        with file.reading():
+            size = len(candidate.magic)
+            return (
+                files.details[file.path]["size"] != 0
+                and file.fs.cat_file(file.path, start=0, end=size) == candidate.magic
+            )
+
+    return [path for path in files.details if is_own(files.given.at(path))]
+
+
+def _load(reader: str) -> Callable[[Any, Options], Source]:
     module, _, name = reader.partition(".")
     return getattr(importlib.import_module(f"peakmeans.sources.{module}"), name)

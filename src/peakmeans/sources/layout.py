@@ -10,7 +10,7 @@ import numpy as np
 
 from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Grid, Region, rows_per_partition
 
-GIANT_CHUNK_BYTES = 4 * LARGEST_PARTITION_BYTES
+GIANT_CHUNK_BYTES = 2 * LARGEST_PARTITION_BYTES
 FEWEST_GIANT_PARTS = 4
 
 

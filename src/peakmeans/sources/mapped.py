@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.errors import InputError
 from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
 from peakmeans.sources.decoding import Decoder, plain_decoder
+from peakmeans.sources.files import Files
 from peakmeans.sources.layout import extent, free_grid, regions
 from peakmeans.sources.location import Location
 from peakmeans.sources.memory import open_array
@@ -95,7 +97,10 @@ def open_memmap(values: np.memmap, options: Options) -> Source:
     return source
 
 
-def open_npy(location: Location, options: Options) -> Source:
+def open_npy(files: Files, options: Options) -> Source:
+    location, *others = files.each()
+    if others:
+        raise InputError(f"{files.given.name} holds {len(others) + 1} .npy files. Give the path of one.")
     with location.reading(), location.fs.open(location.path, "rb") as file:
         short = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0

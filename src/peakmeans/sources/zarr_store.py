@@ -1,24 +1,25 @@
-"""Finding the array to cluster in a Zarr store."""
+"""Finding what to cluster in a Zarr store: a plain array, one inside a group, or xarray's variables."""
 
 from __future__ import annotations
 
+import contextlib
+import posixpath
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import zarr
 from zarr.abc.store import Store
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
+from peakmeans.errors import InputError
 from peakmeans.sources.base import Source
-from peakmeans.sources.decoding import plain_decoder
+from peakmeans.sources.decoding import Decoder, declared_packing, plain_decoder
+from peakmeans.sources.files import natural_order
 from peakmeans.sources.location import Location
-from peakmeans.sources.options import Options
+from peakmeans.sources.options import Options, listed
+from peakmeans.sources.raster_plan import FEATURE_DIM, SPATIAL_DIM, plan_raster
 from peakmeans.sources.zarr_array import Layer, ZarrSource
-
-
-def store_at(location: Location, *, read_only: bool = True) -> Store:
-    if location.is_local:
-        return LocalStore(location.path, read_only=read_only)
-    return FsspecStore.from_mapper(location.fs.get_mapper(location.path), read_only=read_only)
+from peakmeans.sources.zarr_location import locate, store_at
 
 
 def open_zarr_path(location: Location, options: Options) -> Source:
@@ -28,29 +29,129 @@ def open_zarr_path(location: Location, options: Options) -> Source:
 
 
 def open_zarr_object(source: Any, options: Options) -> Source:
-    location = _locate(source if isinstance(source, Store) else source.store)
-    if isinstance(source, zarr.Array | zarr.Group):
-        return _open_node(source, location / source.path if source.path else location, options)
+    location = locate(source)
     with location.reading():
-        node = zarr.open(source, mode="r")
+        node = zarr.open(source, mode="r") if isinstance(source, Store) else source
     return _open_node(node, location, options)
 
 
-def _locate(store: Store) -> Location:
-    while isinstance(store, WrapperStore):
-        store = store._store
-    if isinstance(store, LocalStore):
-        return Location(store.root)
-    if isinstance(store, FsspecStore):
-        fs = getattr(store.fs, "sync_fs", store.fs)
-        options = {key: value for key, value in fs.storage_options.items() if key != "asynchronous"}
-        return Location(fs.unstrip_protocol(store.path), options)
-    # Nothing is ever stored here, so it has no listing and overlaps no output.
-    nowhere = Location("memory://peakmeans-unlisted-store")
-    nowhere.name = f"the Zarr {type(store).__name__}"
-    return nowhere
+def _dims(array: zarr.Array) -> tuple[str, ...]:
+    """xarray keeps them in different places in formats 2 and 3."""
+    names: Any = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
+    return tuple(names) if all(names) else ()
 
 
 def _open_node(node: Any, location: Location, options: Options) -> Source:
+    if isinstance(node, zarr.Group):
+        return _open_group(node, location, options)
+    dims = _dims(node)
+    if dims and (group := _parent(node, location)) is not None:
+        options.refuse(f"{location.name}, which is an array", "variable")
+        parent, name = posixpath.split(location.path)
+        return _open_raster(group, location.at(parent), replace(options, variable=name))
+    is_matrix = len(dims) == 2 and not (
+        FEATURE_DIM.fullmatch(dims[0]) or all(map(SPATIAL_DIM.fullmatch, dims))
+    )
+    if dims and (not is_matrix or options.feature_dim in dims):
+        return _open_lone_raster(node, location, options)
     decoder = plain_decoder(location.name, node.shape, node.dtype, options)
-    return ZarrSource(location, [Layer(node, decoder, location)])
+    packing = declared_packing(node.attrs, options.nodata)
+    return ZarrSource(
+        location, [Layer(node, replace(decoder, packing=packing, dtype=packing.dtype(node.dtype)), location)]
+    )
+
+
+def _parent(array: zarr.Array, location: Location) -> zarr.Group | None:
+    """The group around a variable holds its coordinates."""
+    with location.reading(), contextlib.suppress(FileNotFoundError, zarr.errors.ContainsArrayError):
+        if array.path:
+            return zarr.open_group(array.store, path=posixpath.dirname(array.path), mode="r")
+        if isinstance(array.store, zarr.storage.LocalStore | zarr.storage.FsspecStore):
+            return zarr.open_group(store_at(location.at(posixpath.dirname(location.path))), mode="r")
+    return None
+
+
+def _open_group(group: zarr.Group, location: Location, options: Options) -> Source:
+    if group.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix"):
+        from peakmeans.sources.zarr_sparse import SparseZarrSource
+
+        return SparseZarrSource(group, location, options)
+    with location.reading():
+        if options.variable is not None and (node := group.get(options.variable)) is not None:
+            return _open_node(node, location / options.variable, replace(options, variable=None))
+        if any(_dims(array) for _, array in group.arrays()):
+            return _open_raster(group, location, options)
+        members = dict(group.members(max_depth=None))
+    matrices = sorted(
+        path
+        for path, node in members.items()
+        if getattr(node, "ndim", 0) >= 2 or node.attrs.get("encoding-type") == "csr_matrix"
+    )
+    if options.variable is None and len(matrices) == 1:
+        return _open_node(members[matrices[0]], location / matrices[0], options)
+    if not matrices:
+        raise InputError(f"The Zarr group {location.name} holds no array of two or more dimensions.")
+    fault = "holds several arrays" if options.variable is None else f"has no array {options.variable!r}"
+    raise InputError(
+        f"The Zarr group {location.name} {fault}. Choose one with `variable`: {listed(matrices)}."
+    )
+
+
+def _open_raster(group: zarr.Group, location: Location, options: Options) -> Source:
+    import xarray as xr
+
+    with location.reading():
+        # Consolidated metadata may be stale, but a store that cannot be listed has nothing else.
+        consolidated = False if "http" not in location.protocols else None
+        arrays = dict(
+            zarr.open_group(group.store, path=group.path, mode="r", use_consolidated=consolidated).arrays()
+        )
+        coordinates = {
+            name
+            for node in (group, *arrays.values())
+            for name in str(node.attrs.get("coordinates", "")).split()
+        }
+        dataset = xr.open_zarr(
+            group.store,
+            group=group.path or None,
+            chunks=None,
+            mask_and_scale={
+                name: name in coordinates or _dims(array) == (name,) for name, array in arrays.items()
+            },
+            decode_timedelta=False,
+            consolidated=consolidated,
+            drop_variables=[name for name, array in arrays.items() if array.ndim and not _dims(array)],
+        )
+    # A store lists its variables in no fixed order.
+    ordered = dataset[sorted(dataset.data_vars, key=natural_order)]
+    return _raster_source(
+        ordered, {name: (array, location / name) for name, array in arrays.items()}, location, options
+    )
+
+
+def _open_lone_raster(array: zarr.Array, location: Location, options: Options) -> Source:
+    import xarray as xr
+
+    options.refuse(f"{location.name}, which is an array", "variable")
+    name, outline = location.basename, np.broadcast_to(np.zeros((), array.dtype), array.shape)
+    dataset = xr.Dataset({name: (_dims(array), outline, dict(array.attrs))})
+    return _raster_source(dataset, {name: (array, location)}, location, replace(options, variable=name))
+
+
+def _raster_source(
+    dataset: Any, stored: dict[str, tuple[zarr.Array, Location]], location: Location, options: Options
+) -> Source:
+    """xarray says what the numbers mean, and the partitions read them straight from Zarr."""
+    plan = plan_raster(location.name, dataset, options)
+    row_dims = plan.coordinates.dims
+
+    def layer(name: str, decoder: Decoder) -> Layer:
+        array, place = stored[name]
+        own = decoder.row_axes(dataset[name].dims)
+        return Layer(array, decoder, place, None if own == row_dims else tuple(map(row_dims.index, own)))
+
+    weights = None
+    if options.weights is not None:
+        packing = declared_packing(dataset[options.weights].attrs, None)
+        weights = layer(options.weights, Decoder(None, 1, np.dtype(np.float64), None, packing))
+    return plan.describe(ZarrSource(location, [layer(*pair) for pair in plan.decoders.items()], weights))
