@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 
 import dask.array as da
+import numcodecs
 import numpy as np
 import pytest
 import scipy.sparse
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sources.reading import pieces_of, read
+from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec
 from zarr.storage import LocalStore, MemoryStore, WrapperStore
 
 from peakmeans.errors import InputError, PathNotFoundError, ReadError
@@ -87,6 +89,26 @@ def test_any_axis_can_hold_the_features_under_any_chunking(small_partitions, dat
         assert_array_equal(
             read(container, feature_dim=axis), np.moveaxis(values, axis, -1).reshape(-1, shape[axis])
         )
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"compressors": None},
+        {"compressors": BloscCodec(cname="lz4", shuffle="bitshuffle")},
+        {"compressors": GzipCodec(), "serializer": BytesCodec(endian="big")},
+        {"compressors": [GzipCodec(), Crc32cCodec()]},
+        {"filters": TransposeCodec(order=(1, 0))},
+        {"chunk_key_encoding": {"name": "v2", "separator": "."}},
+        {"zarr_format": 2, "order": "F", "chunk_key_encoding": {"name": "v2", "separator": "/"}},
+        {"zarr_format": 2, "filters": numcodecs.Delta("i4"), "compressors": numcodecs.LZ4()},
+    ],
+)
+def test_chunks_read_as_zarr_reads_them_under_any_codec(layout, tmp_path, small_partitions):
+    array = zarr.create_array(tmp_path, shape=(50, 5), dtype="i4", chunks=(8, 2), fill_value=-3, **layout)
+    array[10:45, 2:] = np.arange(105).reshape(35, 3)
+    assert_array_equal(read(tmp_path), array[:])
+    assert_array_equal(read(tmp_path, columns=[4, 0, 3, 2]), array[:][:, [4, 0, 3, 2]])
 
 
 def test_partitions_of_an_array_are_views():

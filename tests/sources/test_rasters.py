@@ -8,7 +8,7 @@ from sources.reading import read
 from peakmeans.errors import InputError
 from peakmeans.sources import open_source
 
-pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 BANDS = ["blue", "green", "red"]
 PACKED = {"dtype": "uint16", "scale_factor": 0.01, "add_offset": -1.0, "_FillValue": 65535}
 

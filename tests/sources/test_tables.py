@@ -121,6 +121,14 @@ def test_identifiers_are_told_by_name():
     assert (source.carried_names, source.feature_names) == (identifiers, others)
 
 
+@pytest.mark.parametrize(
+    "kind", [pa.decimal128(9, 2), pa.decimal128(30, 2), pa.decimal256(40, 2), pa.decimal64(9, 2)]
+)
+def test_decimals_of_any_width(kind):
+    prices = pa.array([Decimal("9"), Decimal("-1234567.89"), None, Decimal("0.25")], kind)
+    assert_allclose(read(pa.table({"price": prices[1:]})), [[-1234567.89], [np.nan], [0.25]], rtol=1e-15)
+
+
 def test_numbered_columns_have_no_names():
     source = open_source(pd.DataFrame(VALUES), expected=["a"])
     assert source.feature_names is None

@@ -35,9 +35,8 @@ class Packing:
 
     def unpack(self, stored: NDArray, out: NDArray) -> None:
         as_unsigned = self.unsigned and stored.dtype.kind == "i"
-        np.copyto(
-            out, stored.view(stored.dtype.str.replace("i", "u")) if as_unsigned else stored, casting="unsafe"
-        )
+        numbers = stored.view(stored.dtype.str.replace("i", "u")) if as_unsigned else stored
+        np.copyto(out, numbers, casting="unsafe")
         if self.scale != 1:
             out *= self.scale
         if self.offset:

@@ -20,7 +20,7 @@ CSV_SUFFIXES = tuple(text + packed for text in (".csv", ".tsv") for packed in CO
 
 class Format(NamedTuple):
     name: str
-    #: It takes the options, after an object of `types`, the location of `markers`, or the files of `suffixes`.
+    #: It takes an object of `types`, the location of `markers` or the files of `suffixes`, and the options.
     reader: str
     types: tuple[str, ...] = ()
     #: Files that mark a folder as this format's.

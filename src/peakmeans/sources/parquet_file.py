@@ -77,6 +77,6 @@ class Run:
                 first, last = self.start - position, self.stop - position
                 position += len(data)
                 if first < len(data):
-                    yield batch if first <= 0 and last >= len(data) else batch[max(first, 0) : last]
+                    yield batch if first <= 0 and last >= len(data) else batch.cut(max(first, 0), last)
                 if position >= self.stop:
                     return

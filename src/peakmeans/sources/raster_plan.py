@@ -52,8 +52,8 @@ def plan_raster(name: str, dataset: Any, options: Options) -> RasterPlan:
         check_real(dataset[variable].dtype, f"{variable!r} in {name}")
         if set(dataset[variable].dims) != set(first.dims):
             raise InputError(
-                f"In {name}, {variable!r} is on {dataset[variable].dims} but {variables[0]!r} is on {first.dims}. "
-                "Choose one with `variable`, or several on the same dimensions with `columns`."
+                f"In {name}, {variable!r} is on {dataset[variable].dims} but {variables[0]!r} is on "
+                f"{first.dims}. Choose one with `variable`, or several alike with `columns`."
             )
     feature_dim = None if by_name else _feature_dim(name, first, options.feature_dim)
     check_not_empty(first.shape, first.sizes.get(feature_dim, 1), name)
@@ -143,7 +143,7 @@ def _bands(
     name: str, array: Any, dim: Any, options: Options
 ) -> tuple[tuple[str, ...] | None, tuple[int, ...] | None]:
     """The features' names, and their places along `dim` unless they are all of it."""
-    labels = array[dim].values.astype(str).tolist() if dim in array.coords else []
+    labels = [str(label) for label in array[dim].values] if dim in array.coords else []
     if len(set(labels)) < array.sizes[dim]:
         numbered = options.columns and list(options.columns) != [array.name]
         return None, column_numbers(options.columns or (), array.sizes[dim], name) if numbered else None

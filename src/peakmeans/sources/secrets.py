@@ -69,7 +69,7 @@ def _in_option(key: str, value: Any) -> Iterator[str]:
 
 @functools.cache
 def _scrub_logs() -> None:
-    """Storage libraries log URLs and headers under many logger names, so records are cleaned as they are made."""
+    """Libraries log URLs and headers under many logger names, so records are cleaned as they are made."""
     make_record = logging.getLogRecordFactory()
 
     def make_clean_record(*args: Any, **kwargs: Any) -> logging.LogRecord:

@@ -172,7 +172,7 @@ def _default_features(columns: Columns, taken: set[str]) -> list[str]:
         )
     if not numbers and not vectors:
         raise InputError(
-            f"{columns.name} has no numeric column to cluster. Its columns are {listed(list(columns.types))}; "
+            f"{columns.name} has no numeric column to cluster among {listed(list(columns.types))}; "
             "identifiers, the index and partition keys count only when named in `columns`."
         )
     return numbers or vectors

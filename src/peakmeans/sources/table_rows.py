@@ -15,6 +15,8 @@ from peakmeans.sources.layout import piece_rows, pieces, spans
 from peakmeans.sources.table_parts import Implied, is_blank, is_vector
 from peakmeans.sources.table_plan import TablePlan
 
+INT64_DIGITS = 18
+
 
 class Batch(NamedTuple):
     """Some rows of a part, and where they begin in it."""
@@ -24,8 +26,8 @@ class Batch(NamedTuple):
     start: int
     implied: Implied
 
-    def __getitem__(self, rows: slice) -> Batch:  # type: ignore[override]
-        return Batch(self.data[rows], self.part, self.start + rows.start, self.implied)
+    def cut(self, start: int, stop: int) -> Batch:
+        return Batch(self.data[start:stop], self.part, self.start + start, self.implied)
 
     def column(self, name: str) -> pa.Array:
         index = self.data.schema.get_field_index(name)
@@ -51,8 +53,8 @@ def table_rows(plan: TablePlan, batches: Iterable[Batch], n_rows: int, carried: 
             if batch is None and (batch := next(stream, None)) is None:
                 raise InputError("The table has lost rows since it was opened. Open it again.")
             length = len(batch.data)
-            buffer.add(batch if length <= room else batch[0:room])
-            batch = None if length <= room else batch[room:length]
+            buffer.add(batch if length <= room else batch.cut(0, room))
+            batch = None if length <= room else batch.cut(room, length)
         yield buffer.rows()
 
 
@@ -108,9 +110,18 @@ def first_length(lengths: Iterable[int], column: str, table: str) -> int:
 
 
 def _numbers(column: pa.Array, missing: tuple[float, ...]) -> NDArray:
-    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-        column = column.cast(pa.float64(), safe=False)
-    values = column.to_numpy(zero_copy_only=False)
+    kind = column.type
+    if pa.types.is_decimal128(kind) and kind.precision <= INT64_DIGITS and kind.scale >= 0:
+        # Arrow's cast is several times slower. The low half of each number is all of it.
+        values = (
+            np.frombuffer(column.buffers()[1], np.int64)[2 * column.offset :: 2][: len(column)]
+            / 10**kind.scale
+        )
+        if column.null_count:
+            values[column.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    else:
+        plain = pa.types.is_floating(kind) or pa.types.is_integer(kind)
+        values = (column if plain else column.cast(pa.float64(), safe=False)).to_numpy(zero_copy_only=False)
     for sentinel in missing:
         with np.errstate(over="ignore"):
             values = np.where(values == sentinel, np.nan, values)
@@ -127,7 +138,7 @@ def _copy_vectors(batch: Batch, name: str, missing: tuple[float, ...], out: NDAr
     if (ragged := np.flatnonzero((lengths < width) | (lengths > width))).size:
         raise InputError(
             f"Row {batch.start + ragged[0]} (counting from 0) of {batch.part} has {int(lengths[ragged[0]])} "
-            f"values in {name!r}, where other rows have {width}. Give every vector one length, or make it null."
+            f"values in {name!r}, where other rows have {width}. Give it that length, or make it null."
         )
     # `flatten` respects slicing, and leaves out the null rows.
     values = _numbers(vectors.flatten(), missing).reshape(-1, width)

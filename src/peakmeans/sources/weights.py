@@ -34,7 +34,8 @@ class WeightedSource(Source):
     def __init__(self, inner: Source, weights: Any) -> None:
         for field in Source.__annotations__:
             setattr(self, field, getattr(inner, field))
-        self._inner, self._tasks = inner, {}
+        self._inner = inner
+        self._tasks: dict[Hashable, Any] = {}
         self._held = weights if isinstance(weights, np.ndarray) else None
         if self._held is not None:
             self.partitions = self._weigh(inner.partitions, self._held)

@@ -12,12 +12,14 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.core.sync import sync
+from zarr.storage import LocalStore
 
 from peakmeans.errors import ReadError
 from peakmeans.sources.base import Grid, Partition, Region, Rows, Source, cells_holding
 from peakmeans.sources.decoding import Decoder
 from peakmeans.sources.layout import chunked_grid, piece_rows, pieces, regions, regular, spans
 from peakmeans.sources.location import Location, invisible
+from peakmeans.sources.zarr_direct import direct_reader
 
 
 def chunk_lengths(array: zarr.Array) -> Grid:
@@ -46,10 +48,14 @@ class Layer:
         """The wanted features of the region's rows, still packed."""
         columns = self.decoder.columns
         own_region = tuple(region[axis] for axis in self.order) if self.order else region
-        selection = self.decoder.selection(own_region, slice(None) if columns is None else list(columns))
+        every = slice(0, self.array.shape[self.decoder.axis or 0])
+        selection = self.decoder.selection(own_region, every if columns is None else list(columns))
         try:
             with self.location.reading():
-                block = np.asarray(self.array[selection] if columns is None else self.array.oindex[selection])
+                direct = direct_reader(self.array)
+                # Orthogonal indexing is slower, and needed only for a list.
+                indexed: Any = self.array if columns is None else self.array.oindex
+                block = direct.read(selection) if direct else np.asarray(indexed[selection])
                 self._check_visible()
         except ReadError:
             self._blame_chunk(own_region)
@@ -59,7 +65,11 @@ class Layer:
     def _check_visible(self) -> None:
         """Absent chunks read as the fill value, so a store that is not there would pass for data."""
         key = "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
-        if not sync((self.array.store_path / key).exists()):
+        if type(self.array.store) is LocalStore:
+            visible = (self.array.store.root / self.array.path / key).is_file()
+        else:
+            visible = sync((self.array.store_path / key).exists())
+        if not visible:
             raise invisible(self.location.name)
 
     def _blame_chunk(self, region: Region) -> None:

@@ -77,11 +77,13 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
 
         return SparseZarrSource(group, location, options)
     with location.reading():
-        if options.variable is not None and (node := group.get(options.variable)) is not None:
-            return _open_node(node, location / options.variable, replace(options, variable=None))
-        if any(_dims(array) for _, array in group.arrays()):
-            return _open_raster(group, location, options)
-        members = dict(group.members(max_depth=None))
+        chosen = None if options.variable is None else group.get(options.variable)
+        labelled = chosen is None and any(_dims(array) for _, array in group.arrays())
+        members = {} if chosen is not None or labelled else dict(group.members(max_depth=None))
+    if chosen is not None:
+        return _open_node(chosen, location / str(options.variable), replace(options, variable=None))
+    if labelled:
+        return _open_raster(group, location, options)
     matrices = sorted(
         path
         for path, node in members.items()
@@ -106,11 +108,8 @@ def _open_raster(group: zarr.Group, location: Location, options: Options) -> Sou
         arrays = dict(
             zarr.open_group(group.store, path=group.path, mode="r", use_consolidated=consolidated).arrays()
         )
-        coordinates = {
-            name
-            for node in (group, *arrays.values())
-            for name in str(node.attrs.get("coordinates", "")).split()
-        }
+        nodes: list[Any] = [group, *arrays.values()]
+        coordinates = {name for node in nodes for name in str(node.attrs.get("coordinates", "")).split()}
         dataset = xr.open_zarr(
             group.store,
             group=group.path or None,
