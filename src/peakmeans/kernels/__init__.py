@@ -1,0 +1,1 @@
+"""Serial Numba loops that release the GIL and know nothing of Dask."""

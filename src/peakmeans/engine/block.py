@@ -1,0 +1,136 @@
+"""Blocks: rows made ready for the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.errors import InputError
+from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.scans import magnitude
+from peakmeans.kernels.tiles import transpose
+from peakmeans.sources.base import Region
+
+if TYPE_CHECKING:
+    from peakmeans.engine.holdings import Memo
+
+#: Maps finite rows to the space in which a metric is Euclidean. It gives NaN for a row that has no place there.
+View = Callable[[NDArray], NDArray]
+
+#: Squares of values outside these ranges overflow or vanish.
+FLOAT32_RANGE = (1e-11, 1e15)
+FLOAT64_LIMIT = 1e140
+
+
+@dataclass(slots=True)
+class Block:
+    """The usable rows of one piece of a partition."""
+
+    #: Finite, float32 or float64, C-contiguous and read-only. It may have no rows.
+    values: NDArray
+    #: float64 and not negative; None where every row weighs 1.
+    weights: NDArray | None = None
+    #: Which rows of the piece are in `values`; None where all are.
+    usable: NDArray | None = None
+    #: How many rows each feature lacks; None where none does.
+    missing: NDArray | None = None
+    #: The source's shape, the partition's region, and the piece's first row within that region.
+    place: tuple[tuple[int, ...], Region, int] | None = None
+    #: What statistics keep about this block between passes.
+    memo: Memo | None = None
+
+    @property
+    def n_stored(self) -> int:
+        return len(self.values if self.usable is None else self.usable)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.values, self.weights, self.usable) if part is not None)
+
+    def positions(self) -> NDArray:
+        """Each row's number in the source, in C order: the same under any chunking."""
+        assert self.place is not None
+        shape, region, first = self.place
+        if len(shape) == 1:
+            numbers = np.arange(region[0].start + first, region[0].start + first + self.n_stored)
+        else:
+            numbers = np.zeros((), np.int64)
+            for length, axis in zip(shape, region, strict=True):
+                numbers = numbers[..., None] * length + np.arange(axis.start, axis.stop)
+            numbers = numbers.ravel()[first : first + self.n_stored]
+        return numbers if self.usable is None else numbers[self.usable]
+
+    def only(self, keep: NDArray) -> Block:
+        """The rows where the mask `keep` is true."""
+        if keep.all():
+            return self
+        usable = keep
+        if self.usable is not None:
+            usable = self.usable.copy()
+            usable[self.usable] = keep
+        weights = None if self.weights is None else frozen(self.weights[keep])
+        return replace(self, values=frozen(self.values.compress(keep, axis=0)), weights=weights, usable=usable)
+
+    def weighty(self) -> Block:
+        """The rows of positive weight."""
+        return self if self.weights is None else self.only(self.weights > 0)
+
+    def through(self, view: View | None) -> Block:
+        if view is None:
+            return self
+        block = replace(self, values=frozen(view(self.values)))
+        if np.isnan(size := magnitude(block.values)):
+            block = block.only(np.isfinite(block.values[:, 0]))
+            size = magnitude(block.values)
+        return _in_safe_dtype(block, size)
+
+    def spread(self, per_row: NDArray, fill: float) -> NDArray:
+        """Per-row results with `fill` in the place of each skipped row."""
+        if self.usable is None:
+            return per_row
+        full = np.full((len(self.usable), *per_row.shape[1:]), fill, per_row.dtype)
+        full[self.usable] = per_row
+        return full
+
+
+def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype) -> Block:
+    """Widen stored rows, and set aside those with a missing or non-finite value or weight."""
+    block = Block(frozen(_contiguous(values, dtype)))
+    if weights is not None:
+        block.weights = frozen(np.ascontiguousarray(weights, np.float64))
+        if (lowest := np.fmin.reduce(block.weights, initial=0)) < 0:
+            raise InputError(f"A weight is negative ({lowest:g}). Weights must be zero or more.")
+        block = block.only(np.isfinite(block.weights))
+    if np.isnan(size := magnitude(block.values)):
+        rows, features = np.divmod(np.flatnonzero(~np.isfinite(block.values)), values.shape[1])
+        keep = np.ones(len(block.values), bool)
+        keep[rows] = False
+        block = block.only(keep)
+        block.missing = np.bincount(features, minlength=values.shape[1])
+        size = magnitude(block.values)
+    return _in_safe_dtype(block, size)
+
+
+def _contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
+    if values.flags.c_contiguous or values.strides[0] != values.itemsize:
+        return np.ascontiguousarray(values, dtype)
+    rows = np.empty(values.shape, dtype)
+    step = max(1024, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
+    for start in range(0, len(values), step):
+        transpose(frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step])
+    return rows
+
+
+def _in_safe_dtype(block: Block, size: float) -> Block:
+    if size > FLOAT64_LIMIT:
+        raise InputError(
+            f"The data holds a value of magnitude {np.abs(block.values).max():.3g}, too large to square. "
+            "If it marks missing data, pass it as `nodata`; otherwise rescale the data."
+        )
+    if block.values.dtype == np.float32 and size and not FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1]:
+        block.values = frozen(block.values.astype(np.float64))
+    return block

@@ -1,0 +1,123 @@
+"""A dataset: a source's partitions, and the means to work on them."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from peakmeans.engine.batch import Order
+from peakmeans.engine.block import Block, View
+from peakmeans.engine.job import Job, Statistic
+from peakmeans.engine.session import Costs, Session, open_session
+from peakmeans.engine.visit import Reading
+from peakmeans.sources.base import Partition, Source
+from peakmeans.sources.memory import ArraySource
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """Data opened for clustering. `open_dataset` makes one."""
+
+    source: Source
+    #: Bytes of blocks that each process may keep between passes; None chooses from its memory.
+    cache: int | None = None
+    view: View | None = None
+    #: Stay in this process even when a cluster is active.
+    local: bool = False
+    #: The arguments of `open_dataset`, for opening it again with weights or a model's columns.
+    opened_as: tuple[Any, dict[str, Any]] | None = None
+    _session: Session | None = None
+
+    @classmethod
+    def of(cls, values: NDArray, weights: NDArray | None = None) -> Dataset:
+        """Rows that the client holds, such as the sample."""
+        return cls(ArraySource(values, weights), local=True)
+
+    def __repr__(self) -> str:
+        source = self.source
+        return f"<Dataset {source.name}: {source.n_rows:,} × {source.n_features}, {len(source.partitions)} partitions>"
+
+    @contextmanager
+    def session(self) -> Iterator[Dataset]:
+        """The same dataset, with its blocks and memos kept from one reduction to the next."""
+        if self._session is not None:
+            yield self
+            return
+        with open_session(self.source, self.source.partitions, self.cache, self.local) as session:
+            yield replace(self, _session=session)
+
+    @property
+    def costs(self) -> Costs:
+        """What the current session has cost so far."""
+        assert self._session is not None
+        return self._session.costs
+
+    @property
+    def passes(self) -> int:
+        """The session's sweeps over the rows. A part of one counts as one."""
+        return math.ceil(self.costs.passes - 1e-9)
+
+    def through(self, view: View | None) -> Dataset:
+        """The same rows and session, seen through a metric's view in place of the present one."""
+        return replace(self, view=view)
+
+    def reduce(self, job: Job[S]) -> S:
+        """Run a job over every partition and merge the results."""
+        return self._reduce(job, self.source.partitions, self._session)
+
+    def take(self, positions: Sequence[int] | NDArray) -> NDArray:
+        """The usable rows at these positions, reading only the chunks that hold them."""
+        wanted = [int(position) for position in positions]
+        found = self._reduce(_RowsAt(np.array(wanted)), self.source.covering(wanted), None)
+        return np.array([found[position] for position in wanted])
+
+    def lazy(self, function: Callable[[NDArray], NDArray], dtype: DTypeLike, columns: int | None = None) -> Any:
+        """A Dask array, shaped like the source, of `function(stored rows)`: a value or `columns` for each row."""
+        import dask.array
+        from dask.task_spec import Task, TaskRef
+
+        name, tail = f"peakmeans-rows-{uuid.uuid4().hex}", () if columns is None else (columns,)
+        graph = dict(self.source.graph())
+        cells = np.ndindex(*map(len, self.source.grid))
+        for cell, partition in zip(cells, self.source.partitions, strict=True):
+            key = (name, *cell, *(0 for _ in tail))
+            graph[key] = Task(key, partial(_apply, function, partition), *map(TaskRef, partition.inputs))
+        chunks = (*self.source.grid, *((length,) for length in tail))
+        return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+    def _reduce(self, job: Job[S], partitions: Sequence[Partition], session: Session | None) -> S:
+        order = Order(job, Reading(self.source.shape, self.source.dtype, self.view), len(partitions))
+        if session is not None:
+            return session.reduce(order)
+        with open_session(self.source, partitions, 0, self.local) as single_use:
+            return single_use.reduce(order)
+
+
+def _apply(function: Callable[[NDArray], NDArray], partition: Partition, *inputs: Any) -> NDArray:
+    result = np.concatenate([function(rows.values) for rows in partition.read(*inputs)])
+    return result.reshape(*(axis.stop - axis.start for axis in partition.region), *result.shape[1:])
+
+
+class _RowsAt(Statistic[dict[int, NDArray]]):
+    name = "fetch rows"
+
+    def __init__(self, positions: NDArray) -> None:
+        self.positions = positions
+
+    def summarize(self, block: Block) -> dict[int, NDArray]:
+        positions = block.positions()
+        here = np.flatnonzero(np.isin(positions, self.positions))
+        return dict(zip(positions[here].tolist(), block.values[here], strict=True))
+
+    def merge(self, left: dict[int, NDArray], right: dict[int, NDArray]) -> dict[int, NDArray]:
+        return left | right

@@ -1,0 +1,82 @@
+"""From whatever the user has to a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from peakmeans.engine.dataset import Dataset
+from peakmeans.errors import InputError
+from peakmeans.sources import open_source
+
+
+def open_dataset(
+    source: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
+    weights: Any = None,
+    variable: str | None = None,
+    feature_dim: str | None = None,
+    nodata: float | None = None,
+    cache: int | str = "auto",
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Say how to read a source.
+
+    Parameters
+    ----------
+    source
+        A path, glob or URL; a NumPy, Dask, Zarr or xarray array; a pandas or Dask frame; or an Arrow table.
+    columns
+        The features. By default, the numeric columns that are not identifiers.
+    keep
+        Columns to carry to the output.
+    weights
+        A column or variable name, or one weight for each row.
+    variable
+        The array to read within a Zarr group or an xarray Dataset.
+    feature_dim
+        The dimension of a labelled array that holds the features.
+    nodata
+        A value that marks missing data, besides NaN and any that the source declares.
+    cache
+        Memory in each process for keeping blocks between passes: bytes, a size such as "2GB", or "auto".
+        0 reads them again on every pass.
+    storage_options
+        Passed to fsspec.
+    """
+    options = {"columns": columns, "keep": keep, "weights": weights, "variable": variable}
+    options |= {"feature_dim": feature_dim, "nodata": nodata, "storage_options": storage_options}
+    return Dataset(open_source(source, **options), _cache_bytes(cache), opened_as=(source, options))
+
+
+def as_dataset(X: Any, weights: Any = None, expected: Sequence[str] | None = None) -> Dataset:
+    """`X` as a dataset, with these weights, and with its columns matched by name to a model's."""
+    if not isinstance(X, Dataset):
+        return Dataset(open_source(X, weights=weights, expected=expected))
+    names = X.source.feature_names
+    reorder = expected is not None and names is not None and tuple(expected) != names
+    if X.opened_as is None or (weights is None and not reorder):
+        return X
+    source, options = X.opened_as
+    if weights is not None:
+        if options["weights"] is not None:
+            raise InputError("The dataset already has weights. Give them to open_dataset or to fit, not both.")
+        options = options | {"weights": weights}
+    if reorder and (options["columns"] is None or sorted(names or ()) == sorted(expected or ())):
+        options = options | {"columns": None}
+    return Dataset(open_source(source, **options, expected=expected), X.cache)
+
+
+def _cache_bytes(cache: int | str) -> int | None:
+    if cache == "auto":
+        return None
+    from dask.utils import parse_bytes
+
+    try:
+        if (nbytes := parse_bytes(cache)) >= 0:
+            return nbytes
+    except (ValueError, AttributeError):
+        pass
+    raise InputError(f"cache={cache!r} is not a size. Give bytes, a size such as '2GB', 'auto', or 0.")

@@ -1,0 +1,35 @@
+"""How the engine tells a caller what it is doing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Progress(NamedTuple):
+    #: The job, or the stage of work on the sample.
+    name: str
+    #: Passes over all rows that were complete when this round began.
+    passes: int
+    #: The share of this round that is done, from 0 to 1.
+    done: float
+
+
+_listener: ContextVar[Callable[[Progress], None] | None] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def watch(listener: Callable[[Progress], None]) -> Iterator[None]:
+    """Call `listener` as work in this context advances. An exception that it raises cancels the work."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report(name: str, passes: int, done: float) -> None:
+    if (listener := _listener.get()) is not None:
+        listener(Progress(name, passes, done))

@@ -1,0 +1,141 @@
+"""Centres, laid out for the kernels. This is the face that the layers above use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels import fuzzy, nearest, screening
+from peakmeans.kernels.compiling import frozen
+
+NO_WEIGHTS = frozen(np.empty(0))
+_NO_SUMS = np.empty((0, 0))
+
+
+class Nearest(NamedTuple):
+    """For each row: its label, the squared distance to that centre, and a lower bound of the next one."""
+
+    labels: NDArray
+    best: NDArray
+    second: NDArray
+
+
+class Sums(NamedTuple):
+    """A row for each centre: Σ w (x − v), padding, then Σ w, the row count and two spare columns."""
+
+    table: NDArray
+    objective: float
+
+
+def in_fours(rows: NDArray, padding: float) -> NDArray:
+    """Interleave the rows four at a time: the order in which the kernels read centres."""
+    k, d = rows.shape
+    padded = np.full(((k + 3) // 4 * 4, d), padding, rows.dtype)
+    padded[:k] = rows
+    return frozen(padded.reshape(-1, 4, d).transpose(0, 2, 1).copy())
+
+
+class Centers:
+    """Fixed centres. Rows must be finite, C-contiguous and `frozen`; weights are float64 or None."""
+
+    def __init__(self, points: NDArray) -> None:
+        self.points = points
+        self.k, self.d = points.shape
+        #: Below these sizes, rounding the rows costs more than it saves.
+        self.screens = self.d >= 24 and self.k >= 32 and self.k * self.d >= 2048
+        self._layouts: dict[tuple[Any, ...], Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Centers, (self.points,)
+
+    def nearest(self, values: NDArray) -> Nearest:
+        n = len(values)
+        found = self._outputs(n, values.dtype)
+        if self.screens:
+            screening.screen_nearest(values, *self._layout(_screen, values.dtype), *found)
+        else:
+            self._find(values, None, found, _NO_SUMS)
+        return Nearest(found.labels[:n], found.best[:n], found.second[:n])
+
+    def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
+        """Sum the rows under the given labels, or under their nearest centres."""
+        table = self._table()
+        if labels is None and not self.screens:
+            return Sums(table, self._find(values, weights, self._outputs(nearest.STRIP, values.dtype), table))
+        labels = self.nearest(values).labels if labels is None else labels
+        padded = self._layout(_padded, np.float64)
+        return Sums(table, nearest.add_rows(values, _or_none(weights), labels, padded, table))
+
+    def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
+        table = self._table()
+        fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, values.dtype)
+        return Sums(table, fuzzy.add_fuzzy_rows(values, _or_none(weights), fours, padded, float(m), table))
+
+    def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
+        out = np.empty((len(values), self.k), values.dtype) if out is None else out
+        fuzzy.tabulate(values, self._layout(_fours, values.dtype), float(m), out)
+        return out
+
+    def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:
+        """Unsquared, from every row to every centre."""
+        return self.memberships(values, 0, out)
+
+    def _find(self, values: NDArray, weights: NDArray | None, found: Nearest, table: NDArray) -> float:
+        fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, np.float64)
+        return nearest.find_nearest(values, _or_none(weights), fours, padded, *found, table)
+
+    def _table(self) -> NDArray:
+        return np.zeros((self.k, _stride(self.d)))
+
+    @staticmethod
+    def _outputs(n: int, dtype: np.dtype) -> Nearest:
+        room = (n + 15) // 16 * 16  # Kernels write whole vectors.
+        return Nearest(np.empty(room, np.int32), np.empty(room, dtype), np.empty(room, dtype))
+
+    def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
+        if (layout := self._layouts.get((make, dtype))) is None:
+            layout = self._layouts[make, dtype] = make(np.asarray(self.points, dtype, order="C"))
+        return layout
+
+
+def _or_none(weights: NDArray | None) -> NDArray:
+    return NO_WEIGHTS if weights is None else weights
+
+
+def _stride(d: int) -> int:
+    return (d + 3) // 4 * 4 + 4
+
+
+def _fours(points: NDArray) -> NDArray:
+    return in_fours(points, np.inf)
+
+
+def _padded(points: NDArray) -> NDArray:
+    k, d = points.shape
+    padded = np.zeros((k, _stride(d)), points.dtype)
+    padded[:, :d] = points
+    return padded
+
+
+def _screen(points: NDArray) -> tuple[Any, ...]:
+    """The arguments of `screen_nearest` that describe the centres."""
+    k, d = points.shape
+    # A median, because one far centre would drag a mean away from the rows and loosen every bound.
+    origin = frozen(np.median(points[:: max(1, k // 16)], axis=0, keepdims=True))
+    directions, norms = np.zeros((k, (d + 15) // 16 * 16), np.int16), np.empty(k)
+    screening.quantize(frozen(points), origin, directions, norms)
+    unit = float(np.median(norms) or norms.max() or 1.0)
+    norms /= unit
+    rounding = 4e-6 + d * 1e-8  # Of float32 arithmetic, relative.
+    slack = np.sqrt(d) / screening.LENGTH * 1.01 + rounding
+    terms = np.zeros(((k + 3) // 4 * 4, 4), np.float32)
+    terms[k:, 2] = np.inf
+    with np.errstate(over="ignore"):
+        terms[:k] = np.column_stack(
+            [-2 * norms / screening.LENGTH**2, -2 * slack * norms, norms**2 * (1 - rounding), 2 * rounding * norms**2]
+        )
+    fours = in_fours(directions.view(np.int32)[:, : (d + 1) // 2], 0)
+    return frozen(points), origin, unit, fours, terms

@@ -1,0 +1,107 @@
+"""The K-means loops: find each row's nearest centre, and add the row to that centre's sums."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.tiles import four_distances, load_tile, round_up
+from peakmeans.kernels.vectors import fill, fma, lanes, load_quad, maximum, minimum, quad, select, store, total
+
+#: Rows are labelled and then summed this many at a time, while they are still in cache.
+STRIP = 128
+
+
+@inlined
+def _add_quad(x: Any, weight: Any, centres: NDArray, sums: NDArray, at: int, error: Any) -> Any:
+    residual = x - load_quad(centres, at, 4)
+    weighted = residual * weight
+    store(sums, at, load_quad(sums, at, 4) + weighted)
+    return fma(weighted, residual, error)
+
+
+@inlined
+def _add_rows(
+    values: NDArray,
+    weights: NDArray,
+    start: int,
+    stop: int,
+    labels: NDArray,
+    shift: int,
+    centres: NDArray,
+    sums: NDArray,
+) -> float:
+    d, stride = values.shape[1], sums.shape[1]
+    whole = d & -4
+    zero = errors = quad(0.0, 0.0, 0.0, 0.0)
+    for row in range(start, stop):
+        weight, tally = fill(zero, 1.0), quad(1.0, 1.0, 0.0, 0.0)
+        if weights.size:
+            weight, tally = fill(zero, weights[np.uintp(row)]), quad(weights[np.uintp(row)], 1.0, 0.0, 0.0)
+        at = labels[np.uintp(row + shift)] * stride
+        error = zero
+        for feature in range(0, whole, 4):
+            x = load_quad(values, row * d + feature, 4)
+            error = _add_quad(x, weight, centres, sums, at + feature, error)
+        if whole < d:
+            x = load_quad(values, row * d + whole, d - whole)
+            error = _add_quad(x, weight, centres, sums, at + whole, error)
+        store(sums, at + stride - 4, load_quad(sums, at + stride - 4, 4) + tally)
+        errors = errors + error
+    return total(errors)
+
+
+@kernel
+def add_rows(values: NDArray, weights: NDArray, labels: NDArray, centres: NDArray, sums: NDArray) -> float:
+    """Add each row's w (x − v), w and 1 to its label's row of `sums`. Return Σ w ‖x − v‖²."""
+    return _add_rows(values, weights, np.intp(0), len(values), labels, np.intp(0), centres, sums)
+
+
+@inlined
+def _rank(distance: Any, centre: Any, label: Any, best: Any, second: Any) -> Any:
+    runner_up = minimum(second, maximum(best, distance))
+    return select(distance < best, centre, label), minimum(distance, best), runner_up
+
+
+@kernel
+def find_nearest(
+    values: NDArray,
+    weights: NDArray,
+    fours: NDArray,
+    centres: NDArray,
+    labels: NDArray,
+    best: NDArray,
+    second: NDArray,
+    sums: NDArray,
+) -> float:
+    """Write each row's label and two least squared distances, and do `add_rows` unless `sums` is empty.
+
+    Outputs of one strip's length serve as scratch space.
+    """
+    n, d = values.shape
+    width = lanes(values)
+    tile = np.empty(round_up(d, 4) * width, values.dtype)
+    error = 0.0
+    for start in range(0, n, STRIP):
+        stop = min(start + STRIP, n)
+        shift = 0 if len(labels) >= n else -start
+        for first in range(start, stop, width):
+            load_tile(values, first, tile, np.intp(0))
+            label = centre = fill(tile, 0.0)
+            least = next_least = fill(tile, np.inf)
+            for four in range(len(fours)):
+                a, b, c, e = four_distances(tile, np.intp(0), fours, four)
+                label, least, next_least = _rank(a, centre, label, least, next_least)
+                label, least, next_least = _rank(b, centre + 1.0, label, least, next_least)
+                label, least, next_least = _rank(c, centre + 2.0, label, least, next_least)
+                label, least, next_least = _rank(e, centre + 3.0, label, least, next_least)
+                centre = centre + 4.0
+            store(labels, first + shift, label)
+            store(best, first + shift, least)
+            store(second, first + shift, next_least)
+        if sums.size:
+            error += _add_rows(values, weights, start, stop, labels, shift, centres, sums)
+    return error

@@ -1,0 +1,85 @@
+"""One-read loops over a block: its magnitude, its moments, its rows' random draws, and simple transforms."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.compiling import kernel
+from peakmeans.kernels.vectors import (
+    fill,
+    fma,
+    lanes,
+    load,
+    load_quad,
+    load_some,
+    maximum,
+    minimum,
+    store,
+    total,
+)
+
+
+@kernel
+def magnitude(values: NDArray) -> float:
+    """The largest absolute value to within a factor of 16; NaN if any value is not finite."""
+    width = lanes(values)
+    largest = poison = zero = fill(values, 0.0)
+    whole = values.size & -width
+    for at in range(0, whole + 1, width):
+        x = load(values, at) if at < whole else load_some(values, at, values.size - at)
+        largest = maximum(maximum(x, zero - x), largest)
+        poison = fma(x, 0.0, poison)
+    return total(largest * 0.0625 + poison)
+
+
+@kernel
+def add_moments(values: NDArray, weights: NDArray, table: NDArray) -> None:
+    """`table` has rows for a shift s, Σ w (x − s), Σ w (x − s)², the minima and the maxima, in whole quads."""
+    n, d = values.shape
+    stride = table.shape[1]
+    for start in range(0, n, 64):
+        for feature in range(0, d, 4):
+            shift, low = load_quad(table, feature, 4), load_quad(table, 3 * stride + feature, 4)
+            high = load_quad(table, 4 * stride + feature, 4)
+            first = second = fill(shift, 0.0)
+            for row in range(start, min(start + 64, n)):
+                x = load_quad(values, row * d + feature, min(4, d - feature))
+                weighted = (x - shift) * weights[np.uintp(row)] if weights.size else x - shift
+                first, second = first + weighted, fma(weighted, x - shift, second)
+                low, high = minimum(x, low), maximum(x, high)
+            store(table, stride + feature, load_quad(table, stride + feature, 4) + first)
+            store(table, 2 * stride + feature, load_quad(table, 2 * stride + feature, 4) + second)
+            store(table, 3 * stride + feature, low)
+            store(table, 4 * stride + feature, high)
+
+
+@kernel
+def draw_uniform(positions: NDArray, seed: int, out: NDArray) -> None:
+    """A number in (0, 1] that depends only on the seed and the row's position (the SplitMix64 generator)."""
+    for i in range(len(positions)):
+        z = np.uint64(seed) + np.uint64(positions[i]) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[i] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53
+
+
+@kernel
+def rescale(values: NDArray, shift: NDArray, scale: NDArray, out: NDArray) -> None:
+    for row in range(values.shape[0]):
+        for feature in range(values.shape[1]):
+            out[row, feature] = (values[row, feature] - shift[feature]) * scale[feature]
+
+
+@kernel
+def normalize(values: NDArray, out: NDArray) -> None:
+    """Scale each row to length 1. A zero row becomes NaN."""
+    n, d = values.shape
+    for row in range(n):
+        squares = fill(load_quad(values, 0, 0), 0.0)
+        for feature in range(0, d, 4):
+            x = load_quad(values, row * d + feature, min(4, d - feature))
+            squares = fma(x, x, squares)
+        scale = 1 / np.sqrt(total(squares))
+        for feature in range(d):
+            out[row, feature] = values[row, feature] * scale

@@ -1,0 +1,80 @@
+"""Primitives that move values between lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from peakmeans.kernels.vectors import INT32, QUAD, Emitter, Vector, emit, wide
+
+
+def _transpose_fours(e: Emitter, vectors: Sequence[Any]) -> list[Any]:
+    """Transpose the 4 × 4 square that four vectors form in each group of four lanes."""
+    count = vectors[0].type.count
+
+    def mix(left: Any, right: Any, *picks: int) -> Any:
+        offsets = [pick % 4 + count * (pick // 4) for pick in picks]
+        return e.shuffle(left, right, [group + offset for group in range(0, count, 4) for offset in offsets])
+
+    a, b, c, d = vectors
+    halves = [(mix(a, b, *picks), mix(c, d, *picks)) for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mix(ab, cd, *picks) for ab, cd in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+@intrinsic
+def load_columns(_: Any, array: Any, offset: Any, stride: Any, present: Any) -> Any:
+    """Four neighbouring columns as four wide vectors of rows; those past the first `present` are zero."""
+    kind = wide(array)
+
+    def body(e: Emitter) -> Any:
+        def rows(first: int) -> Any:
+            starts = [e.builder.mul(e.scalar(2), e.scalar(2).type(row)) for row in range(first, kind.count, 4)]
+            parts = [e.load(0, e.builder.add(e.scalar(1), start), 4, e.scalar(3)) for start in starts]
+            while len(parts) > 1:
+                both = range(2 * parts[0].type.count)
+                parts = [e.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+            return parts[0]
+
+        return e.context.make_tuple(e.builder, e.result, _transpose_fours(e, [rows(i) for i in range(4)]))
+
+    return emit(types.UniTuple(kind, 4), [array, offset, stride, present], body)
+
+
+@intrinsic
+def four_totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of the lanes of four wide vectors, as a quad."""
+
+    def body(e: Emitter) -> Any:
+        def halve(value: Any, down_to: int) -> Any:
+            while (half := value.type.count // 2) >= down_to:
+                value = e.builder.fadd(*(e.shuffle(value, value, range(i, i + half)) for i in (0, half)))
+            return value
+
+        p, q, r, s = _transpose_fours(e, [halve(value, a.count // 2) for value in e.values])
+        sums = e.builder.fadd(e.builder.fadd(p, q), e.builder.fadd(r, s))
+        return e.convert(halve(sums, 4), ir.DoubleType())
+
+    return emit(QUAD, [a, b, c, d], body)
+
+
+@intrinsic
+def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Read each int32 lane as two int16 values and add a₀b₀ + a₁b₁: twice the rate of float32 on x86."""
+
+    def body(e: Emitter) -> Any:
+        count = 2 * sums.count
+        narrow, broad = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
+        products = e.builder.mul(*(e.builder.sext(e.builder.bitcast(v, narrow), broad) for v in e.values[1:]))
+        even, odd = (e.shuffle(products, products, range(first, count, 2)) for first in (0, 1))
+        return e.builder.add(e.values[0], e.builder.add(even, odd))
+
+    return emit(sums, [sums, a, b], body)
+
+
+@intrinsic
+def as_float32(_: Any, vector: Any) -> Any:
+    return emit(Vector(types.float32, vector.count), [vector], lambda e: e.convert(e.values[0], ir.FloatType()))

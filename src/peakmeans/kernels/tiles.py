@@ -1,0 +1,91 @@
+"""Tiles: a wide vector's worth of rows, transposed so that each feature is one vector."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.shuffles import load_columns
+from peakmeans.kernels.vectors import fill, fma, lanes, load, spread, store
+
+
+@inlined
+def round_up(count: int, step: int) -> int:
+    return (count + step - 1) // step * step
+
+
+@inlined
+def _store_columns(tile: NDArray, at: int, columns: Any) -> None:
+    width = lanes(tile)
+    store(tile, at, columns[0])
+    store(tile, at + width, columns[1])
+    store(tile, at + 2 * width, columns[2])
+    store(tile, at + 3 * width, columns[3])
+
+
+@inlined
+def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
+    """Transpose the rows from `first` into `tile[at:]`, which has room for a multiple of four features.
+
+    Past the end of `values`, lanes repeat the last row.
+    """
+    n, d = values.shape
+    width = lanes(values)
+    if first + width > n:
+        for lane in range(width):
+            for feature in range(d):
+                tile[at + feature * width + lane] = values[min(first + lane, n - 1), feature]
+        return
+    whole = d & -4
+    for feature in range(0, whole, 4):
+        _store_columns(tile, at + feature * width, load_columns(values, first * d + feature, d, 4))
+    if whole < d:
+        _store_columns(tile, at + whole * width, load_columns(values, first * d + whole, d, d - whole))
+
+
+@inlined
+def four_distances(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
+    """Squared distances from a tile's rows to the centres `fours[four]`, a features × 4 block.
+
+    Differences are squared directly. The shorter ‖x‖² − 2x·v + ‖v‖² would lose data far from the origin.
+    """
+    d = fours.shape[1]
+    a = b = c = e = fill(tile, 0.0)
+    for feature in range(d):
+        x = load(tile, at + feature * lanes(tile))
+        centre = 4 * (four * d + feature)
+        da, db = x - spread(fours, centre), x - spread(fours, centre + 1)
+        dc, de = x - spread(fours, centre + 2), x - spread(fours, centre + 3)
+        a, b, c, e = fma(da, da, a), fma(db, db, b), fma(dc, dc, c), fma(de, de, e)
+    return a, b, c, e
+
+
+@inlined
+def all_distances(tile: NDArray, at: int, fours: NDArray, out: NDArray) -> None:
+    """Write a vector of squared distances for each centre."""
+    for four in range(fours.shape[0]):
+        _store_columns(out, 4 * four * lanes(out), four_distances(tile, at, fours, four))
+
+
+@kernel
+def transpose(source: NDArray, out: NDArray) -> None:
+    """`out[:] = source.T`, a tile at a time. NumPy's copy strides through memory, several times slower."""
+    n, d = source.shape
+    width = lanes(source)
+    # Some hundred columns at a time, so that the rows being written stay in cache.
+    for start in range(0, d, 256):
+        stop = min(start + 256, d)
+        whole = start + ((stop - start) & -4)
+        for first in range(0, n, width):
+            done = whole if first + width <= n else start
+            for column in range(start, done, 4):
+                columns = load_columns(source, first * d + column, d, 4)
+                for i in range(4):
+                    store(out, (column + i) * n + first, columns[i])
+            if done < stop:
+                for row in range(first, min(first + width, n)):
+                    for column in range(done, stop):
+                        out[np.uintp(column), np.uintp(row)] = source[np.uintp(row), np.uintp(column)]

@@ -1,0 +1,253 @@
+"""A vector type for Numba, on LLVM's portable vectors.
+
+A *wide* vector is 64 bytes: one AVX-512 register, two of AVX2 or four of NEON. Its lanes are rows.
+A *quad* is four float64 values. Its lanes are features.
+Offsets count elements from the start of a C-contiguous array, and are not checked.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDE_BYTES = 64
+INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"{dtype}x{count}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.count))
+
+
+QUAD = Vector(types.float64, 4)
+
+
+def wide(like: Any) -> Vector:
+    return Vector(like.dtype, WIDE_BYTES * 8 // like.dtype.bitwidth)
+
+
+class Emitter:
+    """Writes the instructions of one primitive."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> None:
+        self.context, self.builder = context, builder
+        self.types, self.values, self.result = signature.args, arguments, signature.return_type
+
+    def scalar(self, argument: int, dtype: Any = types.intp) -> Any:
+        return self.context.cast(self.builder, self.values[argument], self.types[argument], dtype)
+
+    def vector(self, argument: int, kind: Vector) -> Any:
+        """An argument as a vector; a number goes to every lane."""
+        if isinstance(self.types[argument], Vector):
+            return self.values[argument]
+        return self.repeat(self.scalar(argument, kind.dtype), kind.count)
+
+    def repeat(self, value: Any, count: int) -> Any:
+        first = self.builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, INT32(0))
+        return self.shuffle(first, first, [0] * count)
+
+    def shuffle(self, left: Any, right: Any, order: Sequence[int]) -> Any:
+        return self.builder.shuffle_vector(left, right, ir.VectorType(INT32, len(order))(list(order)))
+
+    def address(self, array: int, offset: Any, count: int) -> Any:
+        kind = self.types[array]
+        data = self.context.make_array(kind)(self.context, self.builder, self.values[array]).data
+        lanes = ir.VectorType(self.context.get_data_type(kind.dtype), count)
+        return self.builder.bitcast(self.builder.gep(data, [offset], inbounds=True), lanes.as_pointer())
+
+    def load(self, array: int, offset: Any, count: int, present: Any = None) -> Any:
+        """`count` elements. Those past the first `present` are zero, and their memory is not touched."""
+        address = self.address(array, offset, count)
+        if present is None:
+            return self.builder.load(address, align=1)
+        order = ir.VectorType(INT32, count)(list(range(count)))
+        mask = self.builder.icmp_signed("<", order, self.repeat(self.builder.trunc(present, INT32), count))
+        zeros = address.type.pointee(None)
+        return self.call("masked.load", zeros.type, address, INT32(1), mask, zeros, suffix=".p0")
+
+    def call(self, name: str, result: Any, *arguments: Any, suffix: str = "") -> Any:
+        name = f"llvm.{name}.v{result.count}{result.element.intrinsic_name}{suffix}"
+        shape = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, shape, name), arguments)
+
+    def convert(self, value: Any, lane: Any) -> Any:
+        source, target = value.type.element, ir.VectorType(lane, value.type.count)
+        if source == lane:
+            return value
+        if isinstance(lane, ir.IntType):
+            return self.builder.fptosi(value, target)
+        if isinstance(source, ir.IntType):
+            return self.builder.sitofp(value, target)
+        return (self.builder.fpext if lane == ir.DoubleType() else self.builder.fptrunc)(value, target)
+
+
+def emit(result: Any, arguments: Sequence[Any], body: Callable[[Emitter], Any]) -> tuple[Any, Any]:
+    """The signature and code generator that `intrinsic` expects."""
+    return result(*arguments), lambda *parts: body(Emitter(*parts))
+
+
+@intrinsic
+def lanes(_: Any, like: Any) -> Any:
+    """How many of an array's or vector's elements make a wide vector: a compile-time constant."""
+    return emit(types.intp, [like], lambda e: e.context.get_constant(types.intp, wide(like).count))
+
+
+@intrinsic
+def fill(_: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane of a vector like this one, or of an array's wide vector."""
+    kind = like if isinstance(like, Vector) else wide(like)
+    return emit(kind, [like, value], lambda e: e.vector(1, kind))
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    return emit(wide(array), [array, offset], lambda e: e.load(0, e.scalar(1), wide(array).count))
+
+
+@intrinsic
+def load_some(_: Any, array: Any, offset: Any, present: Any) -> Any:
+    """The first `present` lanes; the others are zero."""
+    kind = wide(array)
+    return emit(kind, [array, offset, present], lambda e: e.load(0, e.scalar(1), kind.count, e.scalar(2)))
+
+
+@intrinsic
+def spread(_: Any, array: Any, offset: Any) -> Any:
+    """One element in every lane."""
+
+    def body(e: Emitter) -> Any:
+        one = e.load(0, e.scalar(1), 1)
+        return e.shuffle(one, one, [0] * wide(array).count)
+
+    return emit(wide(array), [array, offset], body)
+
+
+@intrinsic
+def load_quad(_: Any, array: Any, offset: Any, present: Any) -> Any:
+    """Four elements widened to float64; those past the first `present` are zero."""
+
+    def body(e: Emitter) -> Any:
+        return e.convert(e.load(0, e.scalar(1), 4, e.scalar(2)), ir.DoubleType())
+
+    return emit(QUAD, [array, offset, present], body)
+
+
+@intrinsic
+def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def body(e: Emitter) -> Any:
+        result = ir.VectorType(ir.DoubleType(), 4)(None)
+        for lane in range(4):
+            result = e.builder.insert_element(result, e.scalar(lane, types.float64), INT32(lane))
+        return result
+
+    return emit(QUAD, [a, b, c, d], body)
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write the lanes, converted to the array's dtype."""
+
+    def body(e: Emitter) -> None:
+        address = e.address(0, e.scalar(1), vector.count)
+        e.builder.store(e.convert(e.values[2], address.type.pointee.element), address, align=1)
+
+    return emit(types.none, [array, offset, vector], body)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c."""
+    return emit(
+        a, [a, b, c], lambda e: e.call("fmuladd", e.values[0].type, *(e.vector(i, a) for i in range(3)))
+    )
+
+
+@intrinsic
+def select(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    kind = other if isinstance(other, Vector) else chosen
+    return emit(
+        kind,
+        [mask, chosen, other],
+        lambda e: e.builder.select(e.values[0], e.vector(1, kind), e.vector(2, kind)),
+    )
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A comparison's lanes as the bits of an integer, lane 0 lowest."""
+    return emit(
+        types.int64,
+        [mask],
+        lambda e: e.builder.zext(e.builder.bitcast(e.values[0], ir.IntType(mask.count)), ir.IntType(64)),
+    )
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def body(e: Emitter) -> Any:
+        value = e.values[0]
+        while (half := value.type.count // 2) > 0:
+            low, high = (e.shuffle(value, value, range(start, start + half)) for start in (0, half))
+            value = e.builder.fadd(low, high)
+        return e.builder.extract_element(value, INT32(0))
+
+    return emit(vector.dtype, [vector], body)
+
+
+def _unary(name: str) -> Any:
+    return intrinsic(lambda _, v: emit(v, [v], lambda e: e.call(name, e.values[0].type, e.values[0])))
+
+
+sqrt, rint = _unary("sqrt"), _unary("rint")
+
+
+def _define(function: Any, instruction: Callable[[Any, Any, Any], Any], compares: bool = False) -> None:
+    """Give `function` a lane-wise meaning for a vector and a vector or number."""
+
+    @type_callable(function)
+    def _type(_: Any) -> Any:
+        def typer(left: Any, right: Any) -> Any:
+            if isinstance(left, Vector):
+                return Vector(types.boolean, left.count) if compares else left
+            return None
+
+        return typer
+
+    @lower_builtin(function, Vector, types.Any)
+    def _lower(*parts: Any) -> Any:
+        e = Emitter(*parts)
+        return instruction(e.builder, e.values[0], e.vector(1, e.types[0]))
+
+
+def minimum(left: Any, right: Any) -> Any:
+    """Lane-wise, in kernels only; `right` where either is NaN."""
+
+
+def maximum(left: Any, right: Any) -> Any:
+    """Lane-wise, in kernels only; `right` where either is NaN."""
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
+_define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), compares=True)
+_define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

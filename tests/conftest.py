@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if "PEAKMEANS_SHARED" not in os.environ:
+        pytest.skip("PEAKMEANS_SHARED does not name the folder of public data and reference values")
+    return Path(os.environ["PEAKMEANS_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def two_workers():
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
+        yield local
+
+
+@pytest.fixture
+def cluster(two_workers):
+    """A client of a real two-worker cluster, active for one test."""
+    from distributed import Client
+
+    with Client(two_workers) as client:
+        yield client
