@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import posixpath
 import uuid
@@ -34,6 +35,9 @@ def check_target(
     is_bucket = not target.path.startswith("/") and "/" not in own.rstrip("/")
     if _canonical(Location(".")).startswith(own) if target.is_local else is_bucket:
         raise InputError(f"The output cannot be all of {target.name}. Give a new name inside it.")
+    if not target.is_local and glob.has_magic(target.path):
+        # fsspec would remove whatever else the name matches.
+        raise InputError(f"The output {target.name} has *, ? or [ in its name. Choose a plainer one.")
     if not overwrite and _exists(target):
         raise OutputExistsError(f"{target.name} exists. Choose another path, or replace it with `overwrite`.")
     return target
@@ -89,9 +93,7 @@ def _exists(location: Location) -> bool:
 
 def _beside(target: Location, purpose: str) -> Location:
     parent, name = posixpath.split(posixpath.normpath(target.path))
-    # fsspec would expand a name that looks like a glob.
-    name = "".join(letter for letter in name[:100] if letter not in "*?[]")
-    return target.at(posixpath.join(parent, f".{name}.{uuid.uuid4().hex[:12]}.{purpose}"))
+    return target.at(posixpath.join(parent, f".{name[:50]}.{uuid.uuid4().hex[:12]}.{purpose}"))
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from peakmeans.sources.table_rows import Batch, RowBuffer, batches_of, commonest
 
 class HeldPartition(Partition):
     def __init__(self, region: Region, rows: Rows) -> None:
-        self.region, self.rows = region, rows
+        self.region, self.rows, self.values = region, rows, rows.values
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
         yield self.rows if carried else replace(self.rows, carried=None)

@@ -19,12 +19,12 @@ NAME = "the array"
 
 
 class ArrayPartition(Partition):
-    def __init__(self, region: Region, block: NDArray, decoder: Decoder, weights: NDArray | None) -> None:
-        self.region, self.block, self.decoder, self.weights = region, block, decoder, weights
+    def __init__(self, region: Region, values: NDArray, decoder: Decoder, weights: NDArray | None) -> None:
+        self.region, self.values, self.decoder, self.weights = region, values, decoder, weights
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
         weights = None if self.weights is None else self.weights.reshape(-1)
-        yield Rows(self.decoder.decode(self.decoder.flatten(self.block)), weights)
+        yield Rows(self.decoder.decode(self.decoder.flatten(self.values)), weights)
 
 
 class ArraySource(Source):

@@ -110,15 +110,23 @@ def first_length(lengths: Iterable[int], column: str, table: str) -> int:
 
 
 def _numbers(column: pa.Array, missing: tuple[float, ...]) -> NDArray:
+    """Arrow's casts of decimals and booleans cost as much as reading them, so NumPy takes the usual cases."""
     kind = column.type
     if pa.types.is_decimal128(kind) and kind.precision <= INT64_DIGITS and kind.scale >= 0:
-        # Arrow's cast is several times slower. The low half of each number is all of it.
+        # The low half of each number is all of it.
         values = (
             np.frombuffer(column.buffers()[1], np.int64)[2 * column.offset :: 2][: len(column)]
             / 10**kind.scale
         )
         if column.null_count:
             values[column.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    elif pa.types.is_boolean(kind) and not column.null_count:
+        bits = np.unpackbits(
+            np.frombuffer(column.buffers()[1], np.uint8)[column.offset // 8 :],
+            count=column.offset % 8 + len(column),
+            bitorder="little",
+        )
+        values = bits[column.offset % 8 :]
     else:
         plain = pa.types.is_floating(kind) or pa.types.is_integer(kind)
         values = (column if plain else column.cast(pa.float64(), safe=False)).to_numpy(zero_copy_only=False)

@@ -1,0 +1,120 @@
+"""Labels as a folder of Parquet files: one for each partition, or a Hive folder for each label."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, Labeller, output_names, to_arrow
+from peakmeans.outputs.staging import remove
+from peakmeans.sources.base import Region, Rows, Source
+from peakmeans.sources.layout import batches, extent, spans
+from peakmeans.sources.location import Location
+from peakmeans.sources.parquet_file import opened
+
+#: Splitting each partition by label would make countless tiny files, so this much is split at a time.
+REGROUP_BYTES = 2**24
+
+
+class ParquetWriter:
+    def __init__(
+        self, stage: Location, source: Source, labeller: Labeller, partition_by_label: bool = False
+    ) -> None:
+        self.stage, self.labeller, self.by_label = stage, labeller, partition_by_label
+        self.parts = stage / "_unsorted" if partition_by_label else stage
+        self.digits = max(5, len(str(len(source.partitions))))
+        self.axes = _axes(source, partition_by_label)
+        self.names = output_names([*source.carried_names, *self.axes], labeller.fields)
+        with stage.writing():
+            stage.fs.makedirs(self.parts.path, exist_ok=True)
+
+    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> NDArray:
+        counts = self.labeller.no_counts()
+        self._save(self.parts / self._file_name(number), self._tables(region, stream, counts))
+        return counts
+
+    def chores(self) -> list[Callable[[], None]]:
+        sizes = (
+            sorted((path, file["size"]) for path, file in self.parts.listing().items())
+            if self.by_label
+            else []
+        )
+        runs = batches([size for _, size in sizes], REGROUP_BYTES)
+        return [
+            partial(self._split_by_label, number, [sizes[i][0] for i in run])
+            for number, run in enumerate(runs)
+        ]
+
+    def finish(self) -> None:
+        with self.stage.writing():
+            if self.by_label:
+                remove(self.parts)
+            self.stage.fs.pipe_file((self.stage / "_SUCCESS").path, b"")
+
+    def _file_name(self, number: int) -> str:
+        """Padded, because readers differ on whether 10 comes before 2."""
+        return f"part-{number:0{self.digits}}.parquet"
+
+    def _tables(self, region: Region, stream: Iterable[Rows], counts: NDArray) -> Iterator[pa.Table]:
+        start = 0
+        for rows in self.labeller.bounded(stream):
+            columns = [] if rows.carried is None else rows.carried.columns
+            if self.axes:
+                indices = np.unravel_index(np.arange(start, start + len(rows.values)), extent(region))
+                for labels, index, axis in zip(self.axes.values(), indices, region, strict=True):
+                    columns.append(index + axis.start if labels is None else labels[axis][index])
+            start += len(rows.values)
+            yield to_arrow(
+                {**dict(zip(self.names, columns, strict=True)), **self.labeller(rows.values, counts)}
+            )
+
+    def _save(self, file: Location, tables: Iterable[pa.Table]) -> None:
+        with contextlib.ExitStack() as stack:
+            # Entered first so that it covers closing too, which is when an object store uploads.
+            stack.enter_context(self.stage.writing())
+            writer = None
+            for table in tables:
+                if writer is None:
+                    sink = pa.OSFile(file.path, "wb") if file.is_local else file.fs.open(file.path, "wb")
+                    schema = table.schema.with_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
+                    # A dictionary is slow to give up on measurements and identifiers.
+                    repetitive = [f.name for f in schema if f.name == "label" or "string" in str(f.type)]
+                    writer = stack.enter_context(
+                        pq.ParquetWriter(stack.enter_context(sink), schema, use_dictionary=repetitive)
+                    )
+                writer.write_table(table)
+
+    def _split_by_label(self, number: int, paths: Sequence[str]) -> None:
+        tables = []
+        for path in paths:
+            with opened(self.stage.at(path)) as file:
+                tables.append(file.read(use_threads=False))
+        table = pa.concat_tables(tables)
+        labels = table["label"].to_numpy()
+        table = table.drop_columns("label").take(np.argsort(labels, kind="stable"))
+        found, lengths = np.unique(labels, return_counts=True)
+        for label, rows in zip(found, spans(lengths.tolist()), strict=True):
+            folder = self.stage / f"label={label}"
+            with self.stage.writing():
+                folder.fs.makedirs(folder.path, exist_ok=True)
+            self._save(folder / self._file_name(number), [table[rows]])
+
+
+def _axes(source: Source, shuffled: bool) -> dict[str, Any]:
+    """Columns that say where each row came from, if its order cannot: coordinates, or None for positions."""
+    if source.coordinates:
+        frame = source.coordinates.frame
+        labels = {dim: frame[dim].values if dim in frame.coords else None for dim in source.coordinates.dims}
+        return {
+            str(dim): v.astype(str) if v is not None and v.dtype == object else v for dim, v in labels.items()
+        }
+    if len(source.shape) > 1:
+        return {f"dim_{axis}": None for axis in range(len(source.shape))}
+    return {"row": None} if shuffled and not source.carried_names else {}

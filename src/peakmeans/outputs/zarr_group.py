@@ -1,0 +1,108 @@
+"""The metadata and coordinates of a Zarr output."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
+
+from peakmeans.errors import InputError
+from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, Labeller, output_names
+from peakmeans.outputs.zarr_units import Shape
+from peakmeans.sources.base import Source
+from peakmeans.sources.coordinates import CLUSTER_DIM, Coordinates
+from peakmeans.sources.location import Location
+from peakmeans.sources.zarr_location import store_at
+
+ROW_DIM = "row"
+
+
+def create_arrays(
+    stage: Location,
+    source: Source,
+    labeller: Labeller,
+    dims: tuple[str, ...],
+    chunks: Shape,
+    shards: Shape | None,
+) -> dict[str, zarr.Array]:
+    """Empty arrays: the labeller's fields, and then the carried columns."""
+    with stage.writing(), _known_warnings():
+        store, attrs = store_at(stage, read_only=False), {}
+        if source.coordinates:
+            attrs = _write_coordinates(store, source.coordinates, labeller.fields)
+        group = zarr.open_group(store, mode="a", zarr_format=3)
+        group.attrs[FORMAT_KEY] = FORMAT_VERSION
+
+        def create(name: str, dtype: Any, tail: Shape = (), **settings: Any) -> zarr.Array:
+            return group.create_array(
+                name,
+                shape=source.shape + tail,
+                dtype=dtype,
+                chunks=chunks + tail,
+                shards=shards and shards + tail,
+                dimension_names=dims + (CLUSTER_DIM,) * len(tail),
+                **settings,
+            )
+
+        arrays = {}
+        for field in labeller.fields:
+            # Not _FillValue, for which xarray would turn the labels into floats.
+            fill, own = (-1, {"nodata": -1}) if field == "label" else (np.nan, {})
+            arrays[field] = create(
+                field, *labeller.layout(field), fill_value=fill, attributes={**attrs, **own}
+            )
+        if "membership" in arrays:
+            group.create_array(
+                CLUSTER_DIM, data=np.arange(labeller.n_clusters), dimension_names=[CLUSTER_DIM]
+            )
+        carried = list(source.carried_schema or ())
+        # Zarr takes a slash for a group, and reserves names that begin with two underscores.
+        safe = (field.name.replace("/", "_").replace("\\", "_").strip("_.") or "_" for field in carried)
+        for name, field in zip(output_names(safe, [*arrays, CLUSTER_DIM, "zarr.json"]), carried, strict=True):
+            arrays[name] = create(name, _zarr_dtype(field))
+    return arrays
+
+
+def consolidate(stage: Location) -> None:
+    with _known_warnings():
+        zarr.consolidate_metadata(store_at(stage, read_only=False))
+
+
+def _zarr_dtype(field: Any) -> Any:
+    """Dates, decimals and the like are kept as text."""
+    import pyarrow as pa
+
+    if any(test(field.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
+        return field.type.to_pandas_dtype()
+    if pa.types.is_nested(field.type):
+        raise InputError(f"Column {field.name!r} holds {field.type}, which Zarr cannot. Write Parquet.")
+    return str
+
+
+def _write_coordinates(store: Any, coordinates: Coordinates, fields: tuple[str, ...]) -> dict[str, Any]:
+    """Returns the attributes that tie a variable to them."""
+    from xarray.backends.zarr import encode_zarr_attr_value
+
+    # The input's codecs may be of another Zarr format.
+    frame = coordinates.frame.drop_encoding()
+    clashing = [name for name in frame.coords if name in (*fields, CLUSTER_DIM)]
+    frame = frame.rename({name: f"input_{name}" for name in clashing})
+    big = {name: coord.variable.chunk("auto") for name, coord in frame.coords.items() if coord.ndim > 1}
+    frame.assign_coords(big).to_zarr(store, mode="w", zarr_format=3, consolidated=False)
+    attrs = {name: encode_zarr_attr_value(value) for name, value in coordinates.attrs.items()}
+    others = " ".join(str(name) for name in frame.coords if name not in frame.dims)
+    return {**attrs, "coordinates": others} if others else attrs
+
+
+@contextlib.contextmanager
+def _known_warnings() -> Iterator[None]:
+    """Zarr warns about consolidated metadata and fixed-width text, both of which xarray expects."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata", ZarrUserWarning)
+        warnings.simplefilter("ignore", UnstableSpecificationWarning)
+        yield
