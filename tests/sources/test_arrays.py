@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sources.reading import pieces_of, read
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec
-from zarr.storage import LocalStore, MemoryStore, WrapperStore
+from zarr.storage import LocalStore, MemoryStore, WrapperStore, ZipStore
 
 from peakmeans.errors import InputError, PathNotFoundError, ReadError
 from peakmeans.sources import open_source
@@ -29,6 +29,12 @@ def stored(path, values=X, **layout):
 def saved(path, values):
     np.save(path / "x.npy", values)
     return path / "x.npy"
+
+
+def zipped(path):
+    with ZipStore(path / "x.zarr.zip", mode="w") as store:
+        stored(store, chunks=(100, 6))
+    return path / "x.zarr.zip"
 
 
 def remote_npy(values):
@@ -59,6 +65,7 @@ CONTAINERS = {
     "zarr array": lambda path: zarr.open_array(stored(path, chunks=(50, 6))),
     "zarr store": lambda path: stored(MemoryStore(), chunks=(50, 6)),
     "remote zarr": lambda path: stored("memory://arrays/x.zarr", chunks=(50, 6), overwrite=True),
+    "zipped zarr": zipped,
     "only array of a group": lambda path: stored(path, name="deep/x"),
 }
 
@@ -198,7 +205,7 @@ def test_a_store_out_of_sight_is_not_read_as_fill_values(tmp_path):
 
 
 def test_a_wrong_path_is_not_created(tmp_path):
-    with pytest.raises(PathNotFoundError, match="typo.zarr"):
+    with pytest.raises(PathNotFoundError, match="typo"):
         open_source(tmp_path / "typo.zarr")
     assert not list(tmp_path.iterdir())
 

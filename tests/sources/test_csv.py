@@ -92,6 +92,12 @@ def test_compressed_files(suffix, tmp_path):
     assert_array_equal(read(path), VALUES)
 
 
+def test_a_text_file_counts_only_when_named(tmp_path):
+    assert_array_equal(read(written(tmp_path, CLEAN.replace(",", "\t"), "t.txt")), VALUES)
+    with pytest.raises(InputError, match="known format"):
+        open_source(tmp_path)
+
+
 def test_files_as_numpy_and_pandas_save_them(tmp_path):
     np.savetxt(tmp_path / "numpy.csv", VALUES, delimiter=",")
     assert open_source(tmp_path / "numpy.csv").feature_names is None

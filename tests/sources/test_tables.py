@@ -90,7 +90,7 @@ def test_every_container_gives_the_same_table(container, tmp_path, small_partiti
         assert_array_equal(found, VALUES[partition.region][:, [3, 0]])
     with pytest.raises(InputError, match="no column 'age'"):
         open_source(data, expected=["spend", "age"])
-    with pytest.raises(InputError, match="'name' of .* not numbers"):
+    with pytest.raises(InputError, match=r"'name' of .* not numbers"):
         open_source(data, columns=["spend", "name"])
 
 
@@ -102,6 +102,15 @@ def test_partition_keys_are_carried_and_are_not_features(tmp_path):
     assert read_carried(source) == table.drop_columns("x").to_pydict()
     assert read_carried(open_source(tmp_path / "year=1*")) == {"year": [10], "town": ["007"]}
     assert_array_equal(read(tmp_path, columns=["year"]), [[2], [10], [np.nan]])
+
+
+def test_also_when_pandas_or_dask_has_read_the_folder(tmp_path):
+    pd.DataFrame({"x": [1.0, 2.0], "year": [2020, 2021]}).to_parquet(
+        tmp_path, partition_cols=["year"], index=False
+    )
+    for frame in (pd.read_parquet(tmp_path), dd.read_parquet(tmp_path)):
+        source = open_source(frame)
+        assert (source.feature_names, read_carried(source)) == (("x",), {"year": [2020, 2021]})
 
 
 def test_an_index_stored_as_a_range_is_carried(tmp_path):

@@ -21,6 +21,7 @@ DRESSED_NUMBER = (
     r"([\s\x{a0}\x{202f}]*(%|\p{Sc}|-)|[\s\x{a0}]\S{1,3})?\)?$"
 )
 FEW_WORDS = 3
+PROBE_CELLS = 64
 TEXT = pa.string()
 
 
@@ -71,6 +72,7 @@ class Column:
         """Integers if that loses nothing, as it would for "007". None leaves it to the usual rules."""
         cells = pc.utf8_trim_whitespace(cells)
         with contextlib.suppress(pa.ArrowInvalid):
+            cells[:PROBE_CELLS].cast(pa.int64())
             integers = cells.cast(pa.int64())
             return integers if integers.cast(TEXT).equals(cells) else cells
         return cells if self.identifier else None
@@ -89,6 +91,8 @@ class Column:
 
     def _numbers(self, cells: pa.Array) -> pa.Array | None:
         try:
+            # Arrow composes a message for every bad cell, so text is better found out from a few.
+            self._with_point(cells[:PROBE_CELLS]).cast(pa.float64())
             numbers = self._with_point(cells).cast(pa.float64())
         except pa.ArrowInvalid:
             return None

@@ -57,7 +57,13 @@ def sentinels(*values: Any) -> tuple[float, ...]:
         numbers = [
             float(number) if isinstance(number, str) else number for number in numbers if number is not None
         ]
-        return tuple({int(x) if float(x).is_integer() else x: None for x in numbers if not math.isnan(x)})
+        return tuple(
+            {
+                int(x) if float(x).is_integer() and abs(x) < 2**63 else x: None
+                for x in numbers
+                if not math.isnan(x)
+            }
+        )
     except (TypeError, ValueError):
         raise InputError(f"nodata must be a number, not {[v for v in values if v is not None]}.") from None
 

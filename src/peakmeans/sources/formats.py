@@ -28,6 +28,8 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...] = ()
     #: How its files begin, to tell those that have no suffix.
     magic: bytes | None = None
+    #: Suffixes that count only for a file given by name, since in a folder they would match strays.
+    lone_suffixes: tuple[str, ...] = ()
 
 
 FORMATS = (
@@ -49,7 +51,8 @@ FORMATS = (
     ),
     Format("Zarr", "zarr_store.open_zarr_path", markers=("zarr.json", ".zarray", ".zgroup")),
     Format("Parquet", "parquet.open_parquet", suffixes=PARQUET_SUFFIXES, magic=b"PAR1"),
-    Format("CSV", "csv_table.open_csv", suffixes=CSV_SUFFIXES),
+    Format("CSV", "csv_table.open_csv", suffixes=CSV_SUFFIXES, lone_suffixes=(".txt", ".tab")),
+    Format("zipped Zarr", "zarr_store.open_zarr_zip", lone_suffixes=(".zarr.zip",)),
     Format(".npy", "mapped.open_npy", suffixes=(".npy",)),
 )
 
@@ -80,7 +83,7 @@ def open_path(location: Location, options: Options) -> Source:
         return _load(marked[0].reader)(location, options)
     files = find_files(location)
     for candidate in FORMATS:
-        if candidate.suffixes and (own := _own_files(candidate, files)):
+        if (candidate.suffixes or candidate.lone_suffixes) and (own := _own_files(candidate, files)):
             return _load(candidate.reader)(files.only(own), options)
     with location.reading():
         if not files.details and not location.fs.exists(location.path):
@@ -98,6 +101,8 @@ def _suffix_format(file: Location) -> Format | None:
 
 def _own_files(candidate: Format, files: Files) -> list[str]:
     def is_own(file: Location) -> bool:
+        if files.is_single and file.basename.lower().endswith(candidate.lone_suffixes):
+            return True
         if known := _suffix_format(file):
             return known is candidate
         # Hive's files have no suffix. In a folder, one with another suffix is a stray, such as a backup.

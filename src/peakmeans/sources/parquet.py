@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from peakmeans.errors import InputError
-from peakmeans.sources.base import Partition, Region, Rows, Source, cells_holding
+from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Partition, Region, Rows, Source, cells_holding
 from peakmeans.sources.files import Files
 from peakmeans.sources.layout import chunked_grid, regions, spans
 from peakmeans.sources.location import Location
@@ -23,6 +23,7 @@ from peakmeans.sources.table_plan import TablePlan, plan_table
 from peakmeans.sources.table_rows import commonest_length, first_length, table_rows
 
 BATCH_BYTES = 2**22
+COLUMN_BYTES = 2**16
 PROBE_ROWS = 256
 CONCURRENT_FOOTERS = 16
 
@@ -40,7 +41,9 @@ class ParquetPartition(Partition):
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
         row_bytes = self.plan.n_features * self.plan.dtype.itemsize
-        columns, batch_rows = self.plan.needed(carried), max(1, BATCH_BYTES // row_bytes)
+        # Each column of a batch has a fixed cost, so a wide table needs bigger batches.
+        batch_bytes = min(max(BATCH_BYTES, len(self.plan.features) * COLUMN_BYTES), LARGEST_PARTITION_BYTES)
+        columns, batch_rows = self.plan.needed(carried), max(1, batch_bytes // row_bytes)
         stream = (batch for run in self.runs for batch in run.read(columns, batch_rows, row_bytes))
         return table_rows(self.plan, stream, self.n_rows, carried)
 

@@ -16,7 +16,7 @@ from peakmeans.sources.location import Location
 from peakmeans.sources.table_parts import Implied
 from peakmeans.sources.table_rows import Batch
 
-STREAM_BUFFER_BYTES = 2**20
+STREAM_BUFFER_BYTES = 2**22
 LARGEST_PREFETCH_BYTES = 2**26
 MANY_ROW_GROUPS = 16
 
@@ -63,7 +63,7 @@ class Run:
             self.location,
             metadata=known[1] if known[0] == key else None,
             pre_buffer=prefetch,
-            buffer_size=0 if prefetch else STREAM_BUFFER_BYTES,
+            buffer_size=0 if prefetch else max(STREAM_BUFFER_BYTES // len(columns), 2**14),
         ) as file:
             if file.metadata.num_rows != self.file_rows:
                 raise InputError(

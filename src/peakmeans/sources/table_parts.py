@@ -32,14 +32,16 @@ class Part:
     n_rows: int
     #: Stored and implied columns. A name stands twice where the file has it twice.
     fields: tuple[tuple[str, pa.DataType], ...]
-    #: The index and the partition keys.
+    #: The index, the partition keys and numbered categories.
     labels: tuple[str, ...] = ()
     implied: Implied = field(default_factory=Implied)
 
 
 def describe(name: str, n_rows: int, schema: pa.Schema, keys: Mapping[str, Any] | None = None) -> Part:
     keys = keys or {}
-    labels, ranges = list(keys), {}
+    # pandas and Dask give a partition key back as a category, and a category's number measures nothing.
+    categories = [f.name for f in schema if pa.types.is_dictionary(f.type) and is_number(f.type)]
+    labels, ranges = [*keys, *categories], {}
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, str):
             labels.append(index)

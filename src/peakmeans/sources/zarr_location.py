@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zarr
 from zarr.abc.store import Store
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
 from peakmeans.sources.location import Location
 
@@ -23,6 +23,8 @@ def locate(node: Store | zarr.Array | zarr.Group) -> Location:
         node = node._store
     if isinstance(node, LocalStore):
         return Location(node.root)
+    if isinstance(node, ZipStore):
+        return Location(node.path)
     if isinstance(node, FsspecStore):
         fs = getattr(node.fs, "sync_fs", node.fs)
         options = {key: value for key, value in fs.storage_options.items() if key != "asynchronous"}

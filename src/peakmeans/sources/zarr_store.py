@@ -14,7 +14,7 @@ from zarr.abc.store import Store
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Source
 from peakmeans.sources.decoding import Decoder, declared_packing, plain_decoder
-from peakmeans.sources.files import natural_order
+from peakmeans.sources.files import Files, natural_order
 from peakmeans.sources.location import Location
 from peakmeans.sources.options import Options, listed
 from peakmeans.sources.raster_plan import FEATURE_DIM, SPATIAL_DIM, plan_raster
@@ -26,6 +26,12 @@ def open_zarr_path(location: Location, options: Options) -> Source:
     with location.reading():
         node = zarr.open(store_at(location), mode="r")
     return _open_node(node, location, options)
+
+
+def open_zarr_zip(files: Files, options: Options) -> Source:
+    if not files.given.is_local:
+        raise InputError(f"{files.given.name} is a remote archive. Copy it to a disk, or store it unzipped.")
+    return open_zarr_object(zarr.storage.ZipStore(files.given.path, mode="r"), options)
 
 
 def open_zarr_object(source: Any, options: Options) -> Source:
