@@ -11,7 +11,6 @@ import numpy as np
 from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Grid, Region, rows_per_partition
 
 GIANT_CHUNK_BYTES = 2 * LARGEST_PARTITION_BYTES
-FEWEST_GIANT_PARTS = 4
 
 
 def regular(length: int, step: int) -> tuple[int, ...]:
@@ -56,19 +55,18 @@ def free_grid(shape: Sequence[int], target: int) -> Grid:
 
 
 def chunked_grid(chunks: Grid, n_features: int, dtype: np.dtype) -> Grid:
-    """Cells made of whole chunks, unless the chunks are too few and too big to share out."""
+    """Cells made of whole chunks, except that one giant chunk is halved."""
     target = rows_per_partition(math.prod(map(sum, chunks)), n_features, dtype)
     grid = [tuple(length for length in lengths if length) for lengths in chunks]
     for axis in reversed(range(len(grid))):
         across = math.prod(max(lengths) for other, lengths in enumerate(grid) if other != axis)
         runs = batches(grid[axis], target // across)
         grid[axis] = tuple(sum(grid[axis][index] for index in run) for run in runs)
-    n_cells = math.prod(map(len, grid))
-    largest = math.prod(map(max, grid)) * n_features * dtype.itemsize
-    if n_cells < FEWEST_GIANT_PARTS and largest > GIANT_CHUNK_BYTES:
-        parts = math.ceil(FEWEST_GIANT_PARTS / n_cells)
-        axis = max(range(len(grid)), key=lambda axis: max(grid[axis]))
-        grid[axis] = tuple(cut for length in grid[axis] for cut in regular(length, math.ceil(length / parts)))
+    n_bytes = math.prod(map(sum, grid)) * n_features * dtype.itemsize
+    if math.prod(map(len, grid)) == 1 and n_bytes > GIANT_CHUNK_BYTES:
+        # Each part decodes the chunk again, so more than two would cost more than they share out.
+        axis = grid.index(max(grid))
+        grid[axis] = regular(grid[axis][0], math.ceil(grid[axis][0] / 2))
     return tuple(grid)
 
 

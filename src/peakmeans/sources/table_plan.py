@@ -65,13 +65,15 @@ class Columns:
     def __init__(self, name: str, parts: Sequence[Part]) -> None:
         self.name = name
         # Thousands of files have only a few schemas among them.
-        self._schemas = {part.fields: part.name for part in reversed(parts)}
+        self._schemas: dict[tuple[tuple[str, pa.DataType], ...], str] = {}
+        for part in parts:
+            self._schemas.setdefault(part.fields, part.name)
         self.types: dict[str, dict[pa.DataType, str]] = {}
-        for fields in dict.fromkeys(part.fields for part in parts):
+        for fields, first in self._schemas.items():
             for column, kind in fields:
                 kinds = self.types.setdefault(column, {})
                 if not is_blank(kind):
-                    kinds.setdefault(kind, self._schemas[fields])
+                    kinds.setdefault(kind, first)
 
     def having(self, test: Callable[[pa.DataType], bool]) -> list[str]:
         return [column for column, kinds in self.types.items() if any(map(test, kinds))]
