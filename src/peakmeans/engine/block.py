@@ -73,7 +73,9 @@ class Block:
             usable = self.usable.copy()
             usable[self.usable] = keep
         weights = None if self.weights is None else frozen(self.weights[keep])
-        return replace(self, values=frozen(self.values.compress(keep, axis=0)), weights=weights, usable=usable)
+        return replace(
+            self, values=frozen(self.values.compress(keep, axis=0)), weights=weights, usable=usable
+        )
 
     def weighty(self) -> Block:
         """The rows of positive weight."""
@@ -121,7 +123,9 @@ def _contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
     rows = np.empty(values.shape, dtype)
     step = max(1024, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
     for start in range(0, len(values), step):
-        transpose(frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step])
+        transpose(
+            frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step]
+        )
     return rows
 
 

@@ -79,7 +79,9 @@ class Cluster:
         tasks, batch_keys, root_keys = self._graph(order, batches, graph)
         keys = list(dict.fromkeys([*batch_keys, *root_keys]))
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # Scattered data would not survive a worker.
+            warnings.filterwarnings(
+                "ignore", "Sending large graph"
+            )  # Scattered data would not survive a worker.
             futures = dict(zip(keys, self.client.get(tasks, keys, sync=False), strict=True))
         roots = [futures[key] for key in root_keys]
         try:
@@ -130,7 +132,10 @@ class Cluster:
         return HighLevelGraph(layers, {name: set()}), batch_keys, level
 
     def _wait(
-        self, futures: dict[Hashable, Any], batches: Mapping[Hashable, Batch], advance: Callable[[Batch], None]
+        self,
+        futures: dict[Hashable, Any],
+        batches: Mapping[Hashable, Batch],
+        advance: Callable[[Batch], None],
     ) -> None:
         """Wait for every future, dropping each as it ends so that merged results leave the workers."""
         ended: queue.SimpleQueue[Hashable] = queue.SimpleQueue()

@@ -11,8 +11,8 @@ from typing import NamedTuple
 class Progress(NamedTuple):
     #: The job, or the stage of work on the sample.
     name: str
-    #: Passes over all rows that were complete when this round began.
-    passes: int
+    #: Passes over all rows that were complete when this round began; None for work on the sample.
+    passes: int | None
     #: The share of this round that is done, from 0 to 1.
     done: float
 
@@ -30,6 +30,6 @@ def watch(listener: Callable[[Progress], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
-def report(name: str, passes: int, done: float) -> None:
+def report(name: str, passes: int | None, done: float) -> None:
     if (listener := _listener.get()) is not None:
         listener(Progress(name, passes, done))

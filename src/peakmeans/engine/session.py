@@ -41,8 +41,10 @@ class Costs:
 
 
 class Session:
-    def __init__(self, executor: Threads | Cluster, source: Source, partitions: Sequence[Partition]) -> None:
-        self.executor, self.source, self.partitions = executor, source, partitions
+    def __init__(
+        self, executor: Threads | Cluster, source: Source, partitions: Sequence[Partition], local: bool
+    ) -> None:
+        self.executor, self.source, self.partitions, self.local = executor, source, partitions, local
         self.costs = Costs()
         self._sizes = {number: partition.n_rows for number, partition in enumerate(partitions)}
         self._n_rows = sum(self._sizes.values())
@@ -51,7 +53,7 @@ class Session:
 
     def reduce(self, order: Order) -> Any:
         started = time.perf_counter()
-        progress.report(order.job.name, int(self.costs.passes), 0.0)
+        self._report(order, 0.0)
         if isinstance(self.executor, Threads) and self._is_brief(order):
             batch = Batch(HERE, dict(enumerate(self.partitions)))
             outcome = run_batch(order, self.executor.holdings, HERE, batch)
@@ -65,6 +67,9 @@ class Session:
         costs.wall_seconds += time.perf_counter() - started
         [result] = outcome.subtrees.values()
         return result
+
+    def _report(self, order: Order, done: float) -> None:
+        progress.report(order.job.name, None if self.local else int(self.costs.passes), done)
 
     def _is_brief(self, order: Order) -> bool:
         return self.source.in_memory and (
@@ -81,7 +86,7 @@ class Session:
         def advance(batch: Batch) -> None:
             nonlocal done_rows
             done_rows += sum(self._sizes[number] for number in batch.recipes)
-            progress.report(order.job.name, int(self.costs.passes), min(1.0, done_rows / self._n_rows))
+            self._report(order, min(1.0, done_rows / self._n_rows))
 
         trusting = True
         while len(outcome.homes) < len(self.partitions):
@@ -112,11 +117,15 @@ class Session:
         work, read = self._seconds_per_row(order), source.n_features * source.dtype.itemsize * per_byte
         batches = []
         for worker, share in place(sizes, threads, homes, rebalance=not recallable).items():
-            held = {n for n in share if trusting and homes.get(n) == worker and (recallable or self._homes[n][1])}
+            held = {
+                n for n in share if trusting and homes.get(n) == worker and (recallable or self._homes[n][1])
+            }
             seconds = [sizes[n] * (work + read * (n not in held)) for n in share]
             for run in cut(share, seconds, threads[worker]):
                 recipes = {n: None if costly and n in held else self.partitions[n] for n in run}
-                batches.append(Batch(worker, recipes, [n for n in self._moved.pop(worker, ()) if n not in share]))
+                batches.append(
+                    Batch(worker, recipes, [n for n in self._moved.pop(worker, ()) if n not in share])
+                )
         return batches
 
 
@@ -128,13 +137,17 @@ def open_session(
     nbytes = source.n_rows * source.n_features * source.dtype.itemsize
     with ExitStack() as stack:
         executor: Threads | Cluster
-        if local or (source.in_memory and nbytes <= INLINE_BYTES) or (client := _active_client(stack)) is None:
+        if (
+            local
+            or (source.in_memory and nbytes <= INLINE_BYTES)
+            or (client := _active_client(stack)) is None
+        ):
             executor = Threads(cache, nbytes)
         else:
             from peakmeans.engine import cluster
 
             executor = cluster.Cluster(client, cache)
-        yield Session(stack.enter_context(closing(executor)), source, partitions)
+        yield Session(stack.enter_context(closing(executor)), source, partitions, local)
 
 
 def _active_client(stack: ExitStack) -> Any:

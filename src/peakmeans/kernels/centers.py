@@ -67,12 +67,14 @@ class Centers:
             return Sums(table, self._find(values, weights, self._outputs(nearest.STRIP, values.dtype), table))
         labels = self.nearest(values).labels if labels is None else labels
         padded = self._layout(_padded, np.float64)
-        return Sums(table, nearest.add_rows(values, _or_none(weights), labels, padded, table))
+        return Sums(table, nearest.add_rows(values, or_no_weights(weights), labels, padded, table))
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
         table = self._table()
         fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, values.dtype)
-        return Sums(table, fuzzy.add_fuzzy_rows(values, _or_none(weights), fours, padded, float(m), table))
+        return Sums(
+            table, fuzzy.add_fuzzy_rows(values, or_no_weights(weights), fours, padded, float(m), table)
+        )
 
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
@@ -85,7 +87,7 @@ class Centers:
 
     def _find(self, values: NDArray, weights: NDArray | None, found: Nearest, table: NDArray) -> float:
         fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, np.float64)
-        return nearest.find_nearest(values, _or_none(weights), fours, padded, *found, table)
+        return nearest.find_nearest(values, or_no_weights(weights), fours, padded, *found, table)
 
     def _table(self) -> NDArray:
         return np.zeros((self.k, _stride(self.d)))
@@ -101,7 +103,7 @@ class Centers:
         return layout
 
 
-def _or_none(weights: NDArray | None) -> NDArray:
+def or_no_weights(weights: NDArray | None) -> NDArray:
     return NO_WEIGHTS if weights is None else weights
 
 
@@ -135,7 +137,12 @@ def _screen(points: NDArray) -> tuple[Any, ...]:
     terms[k:, 2] = np.inf
     with np.errstate(over="ignore"):
         terms[:k] = np.column_stack(
-            [-2 * norms / screening.LENGTH**2, -2 * slack * norms, norms**2 * (1 - rounding), 2 * rounding * norms**2]
+            [
+                -2 * norms / screening.LENGTH**2,
+                -2 * slack * norms,
+                norms**2 * (1 - rounding),
+                2 * rounding * norms**2,
+            ]
         )
     fours = in_fours(directions.view(np.int32)[:, : (d + 1) // 2], 0)
     return frozen(points), origin, unit, fours, terms

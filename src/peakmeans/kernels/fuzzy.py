@@ -103,7 +103,12 @@ def add_fuzzy_rows(
         for feature in range(0, d, 4):
             for centre in range(k):
                 at = centre * stride + feature
-                v = spread(centres, at), spread(centres, at + 1), spread(centres, at + 2), spread(centres, at + 3)
+                v = (
+                    spread(centres, at),
+                    spread(centres, at + 1),
+                    spread(centres, at + 2),
+                    spread(centres, at + 3),
+                )
                 added = _pull(tiles, feature * width, tile_step, pulls, centre * pull_step, count, v)
                 store(sums, at, load_quad(sums, at, 4) + added)
     return objective

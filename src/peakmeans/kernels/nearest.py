@@ -8,8 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.tiles import four_distances, load_tile, round_up
-from peakmeans.kernels.vectors import fill, fma, lanes, load_quad, maximum, minimum, quad, select, store, total
+from peakmeans.kernels.tiles import all_distances, load_tile, round_up
+from peakmeans.kernels.vectors import (
+    fill,
+    fma,
+    lanes,
+    load,
+    load_quad,
+    maximum,
+    minimum,
+    quad,
+    select,
+    store,
+    total,
+)
 
 #: Rows are labelled and then summed this many at a time, while they are still in cache.
 STRIP = 128
@@ -60,12 +72,6 @@ def add_rows(values: NDArray, weights: NDArray, labels: NDArray, centres: NDArra
     return _add_rows(values, weights, np.intp(0), len(values), labels, np.intp(0), centres, sums)
 
 
-@inlined
-def _rank(distance: Any, centre: Any, label: Any, best: Any, second: Any) -> Any:
-    runner_up = minimum(second, maximum(best, distance))
-    return select(distance < best, centre, label), minimum(distance, best), runner_up
-
-
 @kernel
 def find_nearest(
     values: NDArray,
@@ -84,21 +90,20 @@ def find_nearest(
     n, d = values.shape
     width = lanes(values)
     tile = np.empty(round_up(d, 4) * width, values.dtype)
+    table = np.empty(4 * len(fours) * width, values.dtype)
     error = 0.0
     for start in range(0, n, STRIP):
         stop = min(start + STRIP, n)
         shift = 0 if len(labels) >= n else -start
         for first in range(start, stop, width):
             load_tile(values, first, tile, np.intp(0))
+            all_distances(tile, np.intp(0), fours, table)
             label = centre = fill(tile, 0.0)
-            least = next_least = fill(tile, np.inf)
-            for four in range(len(fours)):
-                a, b, c, e = four_distances(tile, np.intp(0), fours, four)
-                label, least, next_least = _rank(a, centre, label, least, next_least)
-                label, least, next_least = _rank(b, centre + 1.0, label, least, next_least)
-                label, least, next_least = _rank(c, centre + 2.0, label, least, next_least)
-                label, least, next_least = _rank(e, centre + 3.0, label, least, next_least)
-                centre = centre + 4.0
+            least, next_least = load(table, 0), fill(tile, np.inf)
+            for at in range(width, len(centres) * width, width):
+                distance, centre = load(table, at), centre + 1.0
+                next_least = minimum(next_least, maximum(least, distance))
+                label, least = select(distance < least, centre, label), minimum(distance, least)
             store(labels, first + shift, label)
             store(best, first + shift, least)
             store(second, first + shift, next_least)

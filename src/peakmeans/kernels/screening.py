@@ -85,10 +85,14 @@ def _four_products(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
 
 
 @inlined
-def _bound(product: Any, norm: Any, terms: NDArray, centre: int, lowers: NDArray, at: int, ceiling: Any) -> Any:
+def _bound(
+    product: Any, norm: Any, terms: NDArray, centre: int, lowers: NDArray, at: int, ceiling: Any
+) -> Any:
     """Store a lower bound of ‖v‖² − 2 x·v, and return the least upper bound so far."""
     doubt = spread(terms, 4 * centre + 1)
-    lower = fma(fma(as_float32(product), spread(terms, 4 * centre), doubt), norm, spread(terms, 4 * centre + 2))
+    lower = fma(
+        fma(as_float32(product), spread(terms, 4 * centre), doubt), norm, spread(terms, 4 * centre + 2)
+    )
     store(lowers, at + centre * ROWS, lower)
     return minimum(fma(doubt, norm * -2.0, lower) + spread(terms, 4 * centre + 3), ceiling)
 

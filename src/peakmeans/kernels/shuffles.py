@@ -32,7 +32,9 @@ def load_columns(_: Any, array: Any, offset: Any, stride: Any, present: Any) -> 
 
     def body(e: Emitter) -> Any:
         def rows(first: int) -> Any:
-            starts = [e.builder.mul(e.scalar(2), e.scalar(2).type(row)) for row in range(first, kind.count, 4)]
+            starts = [
+                e.builder.mul(e.scalar(2), e.scalar(2).type(row)) for row in range(first, kind.count, 4)
+            ]
             parts = [e.load(0, e.builder.add(e.scalar(1), start), 4, e.scalar(3)) for start in starts]
             while len(parts) > 1:
                 both = range(2 * parts[0].type.count)
@@ -77,4 +79,6 @@ def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def as_float32(_: Any, vector: Any) -> Any:
-    return emit(Vector(types.float32, vector.count), [vector], lambda e: e.convert(e.values[0], ir.FloatType()))
+    return emit(
+        Vector(types.float32, vector.count), [vector], lambda e: e.convert(e.values[0], ir.FloatType())
+    )

@@ -1,0 +1,1 @@
+"""Mergeable summaries of rows, each with a size that does not grow with their number."""

@@ -1,0 +1,42 @@
+"""Choosing m. In many dimensions, too large an m pulls centres onto one another."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.algorithms.fuzzy import converge_on
+from peakmeans.algorithms.loop import Geometry, gain_rule
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.totals import Totals
+
+LADDER = (2.0, 1.8, 1.6, 1.5, 1.4, 1.3, 1.25, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01)
+#: Centres have merged when their least distance is under this share of that between K-means' centres.
+MERGED_SHARE = 0.05
+
+
+def least_distance(centers: NDArray) -> float:
+    """Between two of the centres; infinite for one."""
+    return float(np.sqrt(Centers(centers).nearest(frozen(np.ascontiguousarray(centers))).second.min()))
+
+
+def have_merged(centers: NDArray, hard_centers: NDArray) -> bool:
+    return least_distance(centers) < MERGED_SHARE * least_distance(hard_centers)
+
+
+def workable_m(sample: Sample, hard_centers: NDArray, geometry: Geometry, at_most: float = 2.0) -> float:
+    """The largest m on the ladder at which the sample's K-means centres stay distinct."""
+    limit, small_gain = MERGED_SHARE * least_distance(hard_centers), gain_rule(1e-9)
+    steps_taken = 0
+
+    def rule(totals: Totals, steps: NDArray) -> bool:
+        nonlocal steps_taken
+        steps_taken += 1
+        return small_gain(totals, steps) or (steps_taken % 4 == 0 and least_distance(totals.centers) < limit)
+
+    for m in LADDER:
+        if m <= at_most and least_distance(converge_on(sample, hard_centers, m, geometry, rule)) >= limit:
+            return m
+    return LADDER[-1]

@@ -1,0 +1,111 @@
+"""K-means: Lloyd's iteration, plain and with most of the work left out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.algorithms.loop import Geometry, Method, Run
+from peakmeans.engine.plans import Plan
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+from peakmeans.statistics.farthest import FarthestRows
+from peakmeans.statistics.margins import Anchor, AnchorSums, BoundaryMoves, BoundedSums, margins_of, reach
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.totals import HardSums, Totals
+
+#: The boundary is this share of the rows, or fewer where they would exceed BOUNDARY_BYTES in all.
+BOUNDARY_SHARE, BOUNDARY_BYTES = 0.1, 160 * 2**20
+#: How many times the cut the centres may drift, where the next pass is left to verify.
+OVERSHOOT = 4.0
+#: Below this many multiply-adds for a row, its distances cost less than its bounds.
+MIN_WORK_FOR_BOUNDS = 384
+
+
+class Lloyd(Method):
+    """The textbook loop: one pass for each iteration."""
+
+    def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
+        self.before_pass(run)
+        return Totals(run.centers, *(yield HardSums(run.centers)))
+
+    def step(self, totals: Totals) -> Plan[NDArray]:
+        if totals.weights.min() <= 0:
+            totals = yield from _refill(totals)
+        return self.geometry.snap(totals.means())
+
+
+def _refill(totals: Totals) -> Plan[Totals]:
+    """Move the rows farthest from their centres into the empty clusters."""
+    empty = np.flatnonzero(totals.weights <= 0)
+    farthest = FarthestRows(totals.centers, len(empty))
+    rows = farthest.finish((yield farthest))
+    rows = rows.at(np.flatnonzero(rows.keys < 0))
+    centers, values, weights = Centers(totals.centers), frozen(rows.values), frozen(rows.weights)
+    left = totals.plus(centers.hard_sums(values, weights), -1)
+    return left.plus(centers.hard_sums(values, weights, empty[: len(values)].astype(np.int32)))
+
+
+def boundary_share(n_rows: int, n_features: int, n_runs: int) -> float:
+    return min(BOUNDARY_SHARE, BOUNDARY_BYTES / (n_rows * n_runs * (4 * n_features + 4)))
+
+
+class BoundaryLloyd(Lloyd):
+    """Lloyd's iterates from few passes.
+
+    A pass *anchors* the fit: workers keep the rows whose margin is under a cut. Until the centres have drifted that
+    far from the anchor, no other row can change cluster, and an iteration needs only the kept rows.
+    While the steps are still longer than the cut, passes skip distances with bounds instead.
+    """
+
+    def __init__(
+        self, geometry: Geometry, sample: Sample, share: float, slot: Hashable, overshoot: bool
+    ) -> None:
+        super().__init__(geometry)
+        self.sample, self.share, self.slot, self.overshoot = sample, share, slot, overshoot
+        self._anchored: tuple[Anchor, Totals] | None = None
+
+    def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
+        if self._anchored is not None:
+            anchor, base = self._anchored
+            drift = reach(base.centers, run.centers).max()
+            if drift < anchor.cut or (self.overshoot and not last and drift < OVERSHOOT * anchor.cut):
+                moved = base.plus((yield BoundaryMoves(anchor, run.centers, self.share)))
+                moved.table[moved.weights <= 1e-12 * base.weights, :-3] = (
+                    0  # What rounding leaves when all go.
+                )
+                totals = moved.about(run.centers)
+                totals.exact = bool(drift < anchor.cut)
+                if totals.exact or totals.weights.min() > 0:
+                    return totals
+        self._anchored = None
+        self.before_pass(run)
+        if self._is_time_to_anchor(run, last):
+            anchor = Anchor(Centers(run.centers), run.notes["cut"], self.slot, run.n_iter)
+            self._anchored = anchor, Totals(run.centers, *(yield AnchorSums(anchor)))
+            return self._anchored[1]
+        k, d = run.centers.shape
+        bounded = k * (d + 2) >= MIN_WORK_FOR_BOUNDS
+        return Totals(
+            run.centers, *(yield BoundedSums(run.centers, self.slot) if bounded else HardSums(run.centers))
+        )
+
+    def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
+        if not self.overshoot:
+            run.notes["reach"] = float(reach(run.centers, stepped).max())
+        return stepped
+
+    def _is_time_to_anchor(self, run: Run, last: bool) -> bool:
+        if self.sample.complete or len(run.centers) == 1:
+            return False
+        step = 0.0 if self.overshoot else run.notes.get("reach", np.inf)
+        if not self.overshoot and (last or not step < run.notes.get("cut", np.inf)):
+            return False
+        head = self.sample.head(max(2048, int(64 / self.share))).block.values
+        margins = margins_of(Centers(run.centers).nearest(head), head.shape[1])
+        rank = int(self.share * len(margins))
+        # Just under the quantile, so that a mass of equal rows at it stays out.
+        run.notes["cut"] = cut = float(np.partition(margins, rank)[rank]) * (1 - 1e-4)
+        return step < cut

@@ -1,0 +1,121 @@
+"""The one iteration loop, for all rows and for the sample."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.plans import Plan
+from peakmeans.statistics.totals import Totals
+
+
+@dataclass
+class Run:
+    """A fit in progress. Before a pass it is all that a checkpoint needs."""
+
+    centers: NDArray
+    n_iter: int = 0
+    #: The last update met the stopping rule.
+    settled: bool = False
+    converged: bool = False
+    #: What the method carries from one pass to the next: numbers and arrays.
+    notes: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    #: At the final centres.
+    totals: Totals | None = None
+    hard_totals: Totals | None = None
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where centres may lie: on the grid of the data's dtype, and for the cosine metric on the unit sphere."""
+
+    dtype: np.dtype
+    spherical: bool = False
+
+    def snap(self, points: NDArray) -> NDArray:
+        if self.spherical:
+            lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+            points = points / np.where(lengths > 0, lengths, 1)[:, None]
+        return points if self.dtype == np.float64 else points.astype(self.dtype).astype(np.float64)
+
+
+#: Whether a step is small enough to stop, given the totals before it and its squared length for each centre.
+Rule = Callable[[Totals, NDArray], bool]
+
+
+def shift_rule(threshold: float, geometry: Geometry) -> Rule:
+    """Σ‖Δv‖² ≤ threshold; or the step is mere rounding, which is what "no label changed" comes to."""
+    # Sums are float64, so float32 centres come to rest exactly, unless they are scaled to length 1.
+    rounding = 1e-14 if geometry.spherical and geometry.dtype == np.float32 else 1e-30
+
+    def met(totals: Totals, steps: NDArray) -> bool:
+        if steps.sum() <= threshold:
+            return True
+        squares = np.einsum("ij,ij->i", totals.centers, totals.centers)
+        noise = 1e-26 * totals.objective / totals.weights.sum()
+        return bool((steps <= rounding * squares + noise).all())
+
+    return met
+
+
+def gain_rule(share: float) -> Rule:
+    """The step lowers the objective by less than this share of it."""
+    return lambda totals, steps: bool(steps.dot(totals.weights) <= share * totals.objective)
+
+
+class Method(ABC):
+    """An algorithm: the statistics that it needs at given centres, and the update from their totals."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry
+        #: Called with the run before each pass, when its state is complete.
+        self.before_pass: Callable[[Run], None] = lambda run: None
+
+    @abstractmethod
+    def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
+        """The totals at `run.centers`. They must be exact if this may be the `last` evaluation."""
+
+    def step(self, totals: Totals) -> Plan[NDArray]:
+        """The textbook update."""
+        yield from ()
+        return self.geometry.snap(totals.means())
+
+    def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
+        """Where to go on from, if somewhere better than the textbook update is known."""
+        return stepped
+
+
+def iterate(
+    run: Run,
+    method: Method,
+    rule: Rule,
+    max_iter: int,
+    look_ahead: bool = False,
+    record: Callable[[Run, Totals, float], None] | None = None,
+) -> Plan[Run]:
+    """Update the centres until the rule is met, then evaluate them.
+
+    With `look_ahead` the rule is about the step *from* the final centres, not the one that led to them.
+    """
+    while True:
+        spent = run.n_iter >= max_iter
+        run.totals = totals = yield from method.evaluate(run, run.settled or spent)
+        if not look_ahead and (run.settled or spent):
+            run.converged = run.settled
+            return run
+        stepped = yield from method.step(totals)
+        moves = stepped - run.centers
+        run.settled = rule(totals, np.einsum("ij,ij->i", moves, moves))
+        if look_ahead and run.n_iter and totals.exact and (run.settled or spent):
+            run.converged = run.settled
+            return run
+        before, run.centers = run.centers, stepped if run.settled else method.leap(run, totals, stepped)
+        run.n_iter += 1
+        if record is not None:
+            record(run, totals, float(((run.centers - before) ** 2).sum()))

@@ -1,0 +1,112 @@
+"""Leaving a local optimum of K-means: add centres where the error is, and take away those least missed."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.algorithms.kmeans import Lloyd
+from peakmeans.algorithms.loop import Geometry, Run, gain_rule, iterate
+from peakmeans.algorithms.seeding import greedy_seeds
+from peakmeans.engine import plans
+from peakmeans.engine.dataset import Dataset
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+from peakmeans.statistics.lowest import Picked
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.totals import Totals
+
+#: A swap that gains less than this share of one cluster's mean error does not renew the search's patience.
+WORTHWHILE = 0.01
+#: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
+FAIR_PART = 0.05
+
+
+class SwapSearch:
+    """A search on a sample, within a number of Lloyd steps. `data` is a session on that sample."""
+
+    def __init__(
+        self, sample: Sample, data: Dataset, geometry: Geometry, rng: np.random.Generator, steps: int
+    ) -> None:
+        self.sample, self.data, self.geometry, self.rng = sample, data, geometry, rng
+        self.steps_left = steps
+        self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
+
+    def settle(self, centers: NDArray, max_steps: int = 30, gain: float = 2e-3) -> Totals:
+        """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
+        rule = gain_rule(gain / len(centers))
+        run = plans.run(
+            self.data, iterate(Run(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True)
+        )
+        self.steps_left -= run.n_iter + 1
+        assert run.totals is not None
+        return run.totals
+
+    def improve(self, best: Totals, patience: int) -> Totals:
+        """Swap many centres at a time while that pays, then fewer, until single swaps fail `patience` times."""
+        k = len(best.centers)
+        batch, failures, attempt = max(1, k // 6), 0, 0
+        while failures < patience and self.steps_left > 0 and k > 1 and best.objective > 0:
+            if attempt % 2:
+                grown = greedy_seeds(self.sample, k + batch, self.rng, best.centers)
+            else:
+                grown = self._split(best.centers, batch, skip=failures // 2)
+            trial = self.settle(self._prune(self.settle(grown, 3).centers, k))
+            attempt += 1
+            if best.objective - trial.objective > WORTHWHILE * best.objective / k:
+                failures = 0
+            elif batch > 1:
+                batch //= 2
+            else:
+                failures += 1
+            best = min(best, trial, key=lambda totals: totals.objective)
+        return best
+
+    def might_gain(self, centers: NDArray, far: Picked) -> bool:
+        """Whether a centre among the far rows would save a fair part of what the least missed one does."""
+        if len(centers) == 1:
+            return False
+        rows = Sample(far.values, far.weights, far.positions, False)
+        grown = Centers(greedy_seeds(rows, len(centers) + 1, self.rng, centers))
+        saving = -far.keys.dot(far.weights) - grown.hard_sums(rows.block.values, rows.block.weights).objective
+        return bool(saving > FAIR_PART * self._losses(Centers(centers)).min())
+
+    def _losses(self, centers: Centers) -> NDArray:
+        """How much the objective would rise without each centre, were the others to stay where they are."""
+        labels, best, second = centers.nearest(self.sample.block.values)
+        return np.bincount(labels, (second - best) * self._weights, centers.k)
+
+    def _split(self, centers: NDArray, count: int, skip: int) -> NDArray:
+        """Add a twin to each of the centres with most error, a little way towards one of its farther rows.
+
+        In many dimensions a centre placed *on* a row would win no other; a twin takes half the cluster.
+        """
+        values, k = self.sample.block.values, len(centers)
+        labels, best, _ = Centers(centers).nearest(values)
+        errors = best * self._weights
+        cluster_errors = np.bincount(labels, errors, k)
+        worst = np.argsort(-cluster_errors, kind="stable")[: np.count_nonzero(cluster_errors)]
+        worst = np.roll(worst, -skip)[:count]
+        # The highest of error / Exp(1) is a draw in proportion to the error.
+        scores, highest = errors / self.rng.standard_exponential(len(errors)), np.zeros(k)
+        np.maximum.at(highest, labels, scores)
+        drawn, winners = np.zeros(k, np.intp), np.flatnonzero(scores == highest[labels])
+        drawn[labels[winners]] = winners
+        nudges = 0.05 * (values[drawn[worst]] - centers[worst])
+        grown = np.concatenate([centers, centers[worst] + nudges])
+        grown[worst] -= nudges
+        return grown
+
+    def _prune(self, centers: NDArray, k: int) -> NDArray:
+        """Keep `k` centres. Two neighbours each look spare while the other stays, so only one may go at a time."""
+        while (excess := len(centers) - k) > 0:
+            kernel = Centers(centers)
+            candidates = np.argsort(self._losses(kernel), kind="stable")[: 2 * excess]
+            keep, pinned = np.ones(len(centers), bool), set()
+            for centre in candidates:
+                if excess and centre not in pinned:
+                    keep[centre], excess = False, excess - 1
+                    if excess:
+                        pinned.update(np.argsort(kernel.distances(frozen(centers[[centre]]))[0])[:3])
+            centers = centers[keep]
+        return centers

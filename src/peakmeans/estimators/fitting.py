@@ -1,0 +1,52 @@
+"""Fitting any number of estimators, and their restarts, in shared passes. A single fit is the case of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from peakmeans.engine import plans
+from peakmeans.engine.dataset import Dataset
+from peakmeans.errors import InputError
+from peakmeans.estimators.attempt import Attempt
+from peakmeans.estimators.settings import as_seed, check_size
+from peakmeans.init import Given, as_start
+from peakmeans.init.base import Request, Start
+from peakmeans.statistics.survey import Survey, take_survey
+
+if TYPE_CHECKING:
+    from peakmeans.estimators.base import Clusterer
+
+
+def survey_for(data: Dataset, start: Start, metric: object, n_clusters: int, seed: int) -> Survey:
+    """The first pass, with whatever the start needs of it as the only rider."""
+    check_size(data.source, n_clusters)
+    rider = start.rider(data.source.n_rows, data.source.n_features)
+    return take_survey(data, metric, n_clusters, seed, [] if rider is None else [rider])
+
+
+def fit_together(models: Sequence[Clusterer], data: Dataset) -> Survey:
+    """Fit estimators that differ only in `n_clusters`, and return the survey of the data."""
+    for model in models:
+        model._check_settings()
+    lead, source = models[0], data.source
+    start, seed, fingerprint = as_start(lead.init), as_seed(lead.random_state), source.fingerprint()
+    restarts = (
+        1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
+    )
+    with data.session() as live:
+        survey = survey_for(live, start, lead.metric, max(model.n_clusters for model in models), seed)
+        entries = [(model, Request(model.n_clusters, seed + i)) for model in models for i in range(restarts)]
+        openings = start.choose(survey, next(iter(survey.riders), None), [request for _, request in entries])
+        attempts = [
+            Attempt(model, survey, start, opening, request.seed, (slot, len(entries)))
+            for slot, ((model, request), opening) in enumerate(zip(entries, openings, strict=True))
+        ]
+        lead._solve(
+            attempts, lambda: plans.run(survey.projected_data, plans.together([a.plan() for a in attempts]))
+        )
+        if source.fingerprint() != fingerprint:
+            raise InputError(f"{source.name} changed during the fit. Fit again once it is complete.")
+        for model in models:
+            model._adopt(min((a for a in attempts if a.model is model), key=lambda a: a.objective), data)
+    return survey

@@ -1,0 +1,43 @@
+"""What every way of starting provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from numpy.typing import NDArray
+
+from peakmeans.engine.job import Statistic
+from peakmeans.statistics.survey import Survey
+
+
+class Request(NamedTuple):
+    n_clusters: int
+    seed: int
+
+
+class Opening(NamedTuple):
+    """Distinct starting centres, in the units of `Survey.data`, and the name of what chose them."""
+
+    centers: NDArray
+    name: str
+
+
+@dataclass(frozen=True)
+class Start(ABC):
+    """A way to choose starting centres. Subclasses are frozen dataclasses of JSON values."""
+
+    #: Its value for `init=`.
+    name: ClassVar[str]
+    #: What `n_init="auto"` means.
+    restarts: ClassVar[int] = 1
+
+    def rider(self, n_rows: int, n_features: int) -> Statistic[Any] | None:
+        """A statistic to take in the first pass. `n_rows` includes rows that will be skipped."""
+        return None
+
+    @abstractmethod
+    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+        """An opening for each request, from shared passes. `ridden` is the total of `rider`."""

@@ -1,0 +1,42 @@
+"""Rows that differ from one another."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic
+from peakmeans.statistics.lowest import Picked
+
+
+def first_distinct(values: NDArray, count: int) -> NDArray:
+    """The indices of the first `count` distinct rows, or of as many as there are."""
+    seen = 2 * count + 16
+    while True:
+        head = np.ascontiguousarray(values[:seen] + 0.0)  # Adding zero makes −0 and 0 the same bytes.
+        found = np.unique(head.view(f"V{head.shape[1] * head.itemsize}").ravel(), return_index=True)[1]
+        if len(found) >= count or seen >= len(values):
+            return np.sort(found)[:count]
+        seen *= 8
+
+
+class DistinctRows(Statistic[Picked]):
+    """The first `count` distinct rows of positive weight."""
+
+    name, cost = "distinct rows", 200
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def summarize(self, block: Block) -> Picked:
+        block = block.weighty()
+        index = first_distinct(block.values, self.count)
+        positions = block.positions()[index]
+        weights = np.ones(len(index)) if block.weights is None else block.weights[index]
+        return Picked(positions, positions, weights, block.values[index])
+
+    def merge(self, left: Picked, right: Picked) -> Picked:
+        both = Picked(*map(np.concatenate, zip(left, right, strict=True)))
+        both = both.at(np.argsort(both.positions))
+        return both.at(first_distinct(both.values, self.count))

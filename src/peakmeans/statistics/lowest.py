@@ -1,0 +1,68 @@
+"""The rows with the lowest keys: the mechanism behind the sample and the farthest rows."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic
+
+
+class Picked(NamedTuple):
+    keys: NDArray
+    positions: NDArray
+    weights: NDArray
+    values: NDArray
+
+    def at(self, index: NDArray) -> Picked:
+        return Picked(*(part.take(index, axis=0) for part in self))
+
+
+class LowestRows(Statistic[list[Picked]]):
+    """The `count` rows of positive weight with the lowest keys. Ties go to the first row."""
+
+    def __init__(self, count: int, ceiling: float = np.inf) -> None:
+        self.count = count
+        # No key above this can be among the lowest. It falls as blocks are seen, which saves copying only.
+        self._ceiling = ceiling
+
+    @abstractmethod
+    def keys(self, block: Block, positions: NDArray) -> NDArray: ...
+
+    def summarize(self, block: Block) -> list[Picked]:
+        block = block.weighty()
+        positions = block.positions()
+        keys = self.keys(block, positions)
+        index = np.flatnonzero(keys <= self._ceiling)
+        index = index[self._lowest(keys[index], positions[index])] if len(index) > self.count else index
+        weights = np.ones(len(index)) if block.weights is None else block.weights[index]
+        return [Picked(keys[index], positions[index], weights, block.values.take(index, axis=0))]
+
+    def merge(self, left: list[Picked], right: list[Picked]) -> list[Picked]:
+        pieces = left + right
+        if sum(len(piece.keys) for piece in pieces) < 2 * self.count:
+            return pieces
+        joined = _concatenate(pieces)
+        return [joined.at(self._lowest(joined.keys, joined.positions))]
+
+    def finish(self, pieces: list[Picked]) -> Picked:
+        """The rows, lowest key first."""
+        joined = _concatenate(pieces)
+        order = np.argsort(joined.keys)
+        if (np.diff(joined.keys[order]) == 0).any():
+            order = np.lexsort((joined.positions, joined.keys))
+        return joined.at(order[: self.count])
+
+    def _lowest(self, keys: NDArray, positions: NDArray) -> NDArray:
+        last = np.partition(keys, self.count - 1)[self.count - 1]
+        self._ceiling = min(self._ceiling, last)
+        below, tied = np.flatnonzero(keys < last), np.flatnonzero(keys == last)
+        return np.concatenate([below, tied[np.argsort(positions[tied])[: self.count - len(below)]]])
+
+
+def _concatenate(pieces: list[Picked]) -> Picked:
+    return pieces[0] if len(pieces) == 1 else Picked(*map(np.concatenate, zip(*pieces, strict=True)))

@@ -1,0 +1,145 @@
+"""K-means sums that avoid most distances.
+
+A row's *margin* is its second-least distance minus its least. When the centres move, the margin shrinks by at
+most the drift of the row's own centre plus the largest drift of another, so a wider margin proves the label.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.engine.holdings import Memo
+from peakmeans.kernels.centers import Centers, Nearest, Sums
+from peakmeans.kernels.compiling import frozen
+from peakmeans.statistics.totals import SumsOf
+
+#: With more rows than this in doubt, gathering them costs more than it saves.
+MAX_DOUBTFUL_SHARE = 0.7
+
+
+def margins_of(found: Nearest, n_features: int) -> NDArray:
+    """Lower bounds, with room for the rounding of the distances."""
+    rounding = (n_features + 16) * np.finfo(found.best.dtype).eps
+    return np.sqrt(found.second) * (1 - rounding) - np.sqrt(found.best)
+
+
+def reach(before: NDArray, after: NDArray) -> NDArray:
+    """For each label, the most that a margin can have shrunk between two sets of centres."""
+    moves = after - before
+    drifts = np.sqrt(np.einsum("ij,ij->i", moves, moves))
+    *_, runner_up, largest = np.partition(np.append(drifts, 0), len(drifts) - 1)
+    return (drifts + np.where(drifts == largest, runner_up, largest)) * (1 + 1e-6)
+
+
+class _Bounds(NamedTuple):
+    """Hamerly's bounds, as one margin for each row."""
+
+    centers: NDArray
+    labels: NDArray
+    margins: NDArray
+
+
+class BoundedSums(SumsOf):
+    """The same bits as `HardSums` gives for these labels, with distances only for the rows in doubt."""
+
+    name = "k-means step"
+
+    def __init__(self, centers: NDArray, slot: Hashable) -> None:
+        super().__init__(centers)
+        self.slot = slot, "bounds"
+
+    def summarize(self, block: Block) -> Sums:
+        assert block.memo is not None
+        bounds = self._bounds(block.values, block.memo.get(self.slot))
+        block.memo.put(self.slot, bounds, bounds.labels.nbytes + bounds.margins.nbytes)
+        return self.centers.hard_sums(block.values, block.weights, bounds.labels)
+
+    def _bounds(self, values: NDArray, old: _Bounds | None) -> _Bounds:
+        points, d = self.centers.points, self.centers.d
+        if old is not None:
+            margins = old.margins * (1 - 1e-6) - reach(old.centers, points).astype(values.dtype).take(
+                old.labels
+            )
+            doubtful = np.flatnonzero(~(margins > 0))
+            if len(doubtful) <= MAX_DOUBTFUL_SHARE * len(values):
+                found, labels = self.centers.nearest(frozen(values.take(doubtful, axis=0))), old.labels.copy()
+                labels[doubtful], margins[doubtful] = found.labels, margins_of(found, d)
+                return _Bounds(points, labels, margins)
+        found = self.centers.nearest(values)
+        return _Bounds(points, found.labels, margins_of(found, d))
+
+
+class _Boundary(NamedTuple):
+    """A block's rows with margins under the cut, and their labels at the anchor."""
+
+    serial: int
+    values: NDArray
+    weights: NDArray | None
+    labels: NDArray
+
+
+class Anchor(NamedTuple):
+    """Centres at which a pass kept the boundary rows."""
+
+    centers: Centers
+    cut: float
+    slot: Hashable
+    #: Tells this anchor from earlier ones in the slot.
+    serial: int
+
+    def keep(self, block: Block) -> tuple[NDArray, _Boundary]:
+        found = self.centers.nearest(block.values)
+        near = np.flatnonzero(margins_of(found, self.centers.d) < self.cut)
+        weights = None if block.weights is None else block.weights[near]
+        kept = _Boundary(self.serial, frozen(block.values.take(near, axis=0)), weights, found.labels[near])
+        assert block.memo is not None
+        block.memo.put(self.slot, kept, kept.values.nbytes + len(near) * (4 if weights is None else 12))
+        return found.labels, kept
+
+
+class AnchorSums(SumsOf):
+    """`HardSums`, and the workers keep the boundary rows."""
+
+    name = "k-means step"
+
+    def __init__(self, anchor: Anchor) -> None:
+        self.anchor, self.cost = anchor, anchor.centers.k + 12
+
+    def summarize(self, block: Block) -> Sums:
+        labels, _ = self.anchor.keep(block)
+        return self.anchor.centers.hard_sums(block.values, block.weights, labels)
+
+
+class BoundaryMoves(SumsOf):
+    """The change in an anchor's sums as the boundary rows go to their nearest of the new centres."""
+
+    name, recallable = "boundary step", True
+
+    def __init__(self, anchor: Anchor, centers: NDArray, share: float) -> None:
+        super().__init__(centers)
+        self.anchor, self.cost = anchor, self.cost * share
+
+    def recall(self, memo: Memo) -> Sums | None:
+        kept = memo.get(self.anchor.slot)
+        return self._moves(kept) if kept is not None and kept.serial == self.anchor.serial else None
+
+    def summarize(self, block: Block) -> Sums:
+        assert block.memo is not None
+        return self.recall(block.memo) or self._moves(self.anchor.keep(block)[1])
+
+    def _moves(self, kept: _Boundary) -> Sums:
+        labels = self.centers.nearest(kept.values).labels
+        moved = np.flatnonzero(labels != kept.labels)
+        values = frozen(kept.values.take(moved, axis=0))
+        weights = None if kept.weights is None else frozen(kept.weights[moved])
+        joined, left = (
+            self.anchor.centers.hard_sums(values, weights, by[moved]) for by in (labels, kept.labels)
+        )
+        return Sums(
+            np.subtract(joined.table, left.table, out=joined.table), joined.objective - left.objective
+        )

@@ -1,0 +1,90 @@
+"""Counts, ranges, means and variances."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic
+from peakmeans.kernels.blas import matmul
+from peakmeans.kernels.centers import or_no_weights
+from peakmeans.kernels.scans import add_moments
+
+STRIP_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Moments:
+    #: Rows of positive weight. The other figures describe these.
+    n_rows: int
+    n_skipped: int
+    #: How many skipped rows lack each feature.
+    missing: NDArray
+    weight: float
+    mean: NDArray
+    #: Σ w (x − mean)², for each feature or, as a matrix, each pair.
+    scatter: NDArray
+    low: NDArray
+    high: NDArray
+
+    @property
+    def variance(self) -> NDArray:
+        """Of each feature, over the total weight."""
+        return (self.scatter if self.scatter.ndim == 1 else self.scatter.diagonal()) / self.weight
+
+    @property
+    def unbiased(self) -> float:
+        """The factor that turns a variance over n into one over n − 1."""
+        return self.n_rows / max(self.n_rows - 1, 1)
+
+
+class MomentsOf(Statistic[Moments]):
+    name = "first pass"
+
+    def __init__(self, pairs: bool = False) -> None:
+        self.pairs = pairs
+
+    def summarize(self, block: Block) -> Moments:
+        n_skipped, d = block.n_stored - len(block.values), block.values.shape[1]
+        missing = np.zeros(d, np.int64) if block.missing is None else block.missing
+        block = block.weighty()
+        values, weights = block.values, block.weights
+        table = np.zeros((5, (d + 3) // 4 * 4))
+        table[3], table[4] = np.inf, -np.inf
+        if len(values):
+            table[0, :d] = values[0]
+        add_moments(values, or_no_weights(weights), table)
+        shift, first, second, low, high = table[:, :d]
+        weight = float(len(values) if weights is None else weights.sum())
+        offset = first / (weight or 1)
+        mean = shift + offset
+        scatter = _scatter_matrix(block, mean) if self.pairs else np.maximum(second - first * offset, 0)
+        return Moments(len(values), n_skipped, missing, weight, mean, scatter, low, high)
+
+    def merge(self, left: Moments, right: Moments) -> Moments:
+        weight, gap = left.weight + right.weight, right.mean - left.mean
+        share = right.weight / (weight or 1)
+        between = (np.outer(gap, gap) if self.pairs else gap * gap) * (left.weight * share)
+        return Moments(
+            left.n_rows + right.n_rows,
+            left.n_skipped + right.n_skipped,
+            left.missing + right.missing,
+            weight,
+            left.mean + gap * share,
+            left.scatter + right.scatter + between,
+            np.minimum(left.low, right.low),
+            np.maximum(left.high, right.high),
+        )
+
+
+def _scatter_matrix(block: Block, mean: NDArray) -> NDArray:
+    scatter, step = np.zeros((len(mean), len(mean))), max(256, STRIP_VALUES // len(mean))
+    for start in range(0, len(block.values), step):
+        centred = block.values[start : start + step] - mean
+        if block.weights is not None:
+            centred *= np.sqrt(block.weights[start : start + step, None])
+        scatter += matmul(centred.T, centred)
+    return scatter

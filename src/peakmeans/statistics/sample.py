@@ -1,0 +1,96 @@
+"""A bounded random sample, the same under any chunking."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block, prepare
+from peakmeans.engine.dataset import Dataset
+from peakmeans.kernels.scans import draw_uniform
+from peakmeans.statistics.lowest import LowestRows, Picked
+
+SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
+
+
+def sample_size(n_clusters: int, n_features: int) -> int:
+    """It ignores the dtype, so that float32 and float64 copies of the data draw the same rows."""
+    wanted = max(SAMPLE_ROWS, ROWS_PER_CLUSTER * n_clusters)
+    return max(min(wanted, SAMPLE_BYTES // (4 * n_features)), 4 * n_clusters)
+
+
+def uniform_draws(positions: NDArray, seed: int) -> NDArray:
+    """A number in (0, 1] for each row, decided by the seed and the row's position alone."""
+    draws = np.empty(len(positions))
+    draw_uniform(positions, seed, draws)
+    return draws
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in random order, so that the first few are a sample too."""
+
+    values: NDArray
+    #: In proportion to the weight that each row stands for; None where those are equal.
+    weights: NDArray | None
+    positions: NDArray
+    #: It is all the rows of positive weight.
+    complete: bool
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def block(self) -> Block:
+        """The rows, ready for the kernels."""
+        return prepare(self.values, self.weights, self.values.dtype)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset.of(self.values, self.weights)
+
+    @property
+    def row_weights(self) -> NDArray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def head(self, count: int) -> Sample:
+        if count >= len(self):
+            return self
+        weights = self.weights
+        if weights is not None:
+            # Heavy rows come first, so the head is itself a priority sample: all but the heaviest count alike.
+            weights = np.maximum(weights[:count], weights[count:].sum() / count)
+        return Sample(self.values[:count], weights, self.positions[:count], False)
+
+    def extended(self, rows: Picked, own_weights: NDArray) -> Sample:
+        """With further rows, and `own_weights` for the present ones. A row of weight 0 is dropped."""
+        kept = own_weights > 0
+        return replace(
+            self,
+            values=np.concatenate([self.values[kept], rows.values]),
+            weights=np.concatenate([own_weights[kept], rows.weights]),
+            positions=np.concatenate([self.positions[kept], rows.positions]),
+        )
+
+
+class SampleOf(LowestRows):
+    """Priority sampling (Duffield, Lund and Thorup): uniform for equal weights, and unbiased for any."""
+
+    name = "first pass"
+
+    def __init__(self, size: int, seed: int) -> None:
+        super().__init__(size + 1)
+        self.seed = seed
+
+    def keys(self, block: Block, positions: NDArray) -> NDArray:
+        draws = uniform_draws(positions, self.seed)
+        return draws if block.weights is None else draws / block.weights
+
+    def sample(self, pieces: list[Picked]) -> Sample:
+        keys, positions, weights, values = self.finish(pieces)
+        if not (complete := len(keys) < self.count):
+            positions, weights, values = positions[:-1], np.maximum(weights[:-1], 1 / keys[-1]), values[:-1]
+        return Sample(values, None if (weights == weights[:1]).all() else weights, positions, complete)

@@ -1,0 +1,96 @@
+"""The first pass: everything that starts and stopping rules need to know about the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.job import Statistic, Together
+from peakmeans.errors import InputError
+from peakmeans.statistics.distinct import DistinctRows, first_distinct
+from peakmeans.statistics.moments import Moments, MomentsOf
+from peakmeans.statistics.sample import Sample, SampleOf, sample_size
+from peakmeans.statistics.space import Space, metric_kind, space_for
+
+
+@dataclass(frozen=True)
+class Survey:
+    #: The rows in the data's units; for the cosine metric, their unit vectors. So are `moments` and `sample`.
+    data: Dataset
+    moments: Moments
+    #: It holds at least as many distinct rows as there are clusters.
+    sample: Sample
+    space: Space
+    #: The totals of the statistics that rode along.
+    riders: Sequence[Any] = ()
+
+    @cached_property
+    def projected_data(self) -> Dataset:
+        return self.data.through(self.space.view)
+
+    @cached_property
+    def projected_sample(self) -> Sample:
+        if self.space.factor is None:
+            return self.sample
+        return replace(self.sample, values=self.space(self.sample.block.values))
+
+    @cached_property
+    def variance(self) -> float:
+        """The mean variance of a feature, in the metric's space."""
+        return self.space.variance(self.moments)
+
+    @cached_property
+    def robust_variance(self) -> float:
+        """The same, except that no row counts as more than five times farther out than most."""
+        head = self.projected_sample.head(1024)
+        middle = len(head) // 2
+        offsets = head.values - np.partition(head.values, middle, axis=0)[middle].astype(np.float64)
+        squares = np.einsum("ij,ij->i", offsets, offsets)
+        most = np.partition(squares, len(head) * 9 // 10)[len(head) * 9 // 10]
+        clipped = np.average(np.minimum(squares, 25 * most), weights=head.weights) / offsets.shape[1]
+        return min(self.variance, float(clipped))
+
+
+def take_survey(
+    data: Dataset, metric: Any, n_clusters: int, seed: int, riders: Sequence[Statistic[Any]] = ()
+) -> Survey:
+    """Make the first pass, and refuse data that cannot give `n_clusters` clusters."""
+    kind, source = metric_kind(metric), data.source
+    data = data.through(Space(kind) if kind == "cosine" else None)
+    sampler = SampleOf(sample_size(n_clusters, source.n_features), seed)
+    pairs = kind in ("mahalanobis", "matrix")
+    moments, pieces, *totals = data.reduce(Together([MomentsOf(pairs), sampler, *riders]))
+    if not moments.n_rows:
+        raise InputError(_why_no_rows(data, moments))
+    sample = sampler.sample(pieces)
+    if (found := len(first_distinct(sample.values, n_clusters))) < n_clusters and not sample.complete:
+        rare = data.reduce(DistinctRows(n_clusters))
+        found = len(rare.values)
+        sample = sample.extended(rare, sample.row_weights * (moments.weight / sample.row_weights.sum()))
+    if found < n_clusters:
+        raise InputError(
+            f"n_clusters={n_clusters} is more than the {found} distinct rows of {source.name} "
+            f"(n_samples={moments.n_rows}). Ask for at most {found}."
+        )
+    return Survey(data, moments, sample, space_for(metric, moments, source.feature_names), totals)
+
+
+def _why_no_rows(data: Dataset, moments: Moments) -> str:
+    source = data.source
+    if moments.n_skipped < source.n_rows:
+        return f"Every usable row of {source.name} has weight zero. At least one weight must be positive."
+    if not moments.missing.any():
+        return (
+            f"Every row of {source.name} is a zero vector or lacks a weight, so nothing is left to cluster."
+        )
+    worst = int(moments.missing.argmax())
+    name = repr(source.feature_names[worst]) if source.feature_names else f"feature {worst}"
+    return (
+        f"Every row of {source.name} has a missing or non-finite value ({name} lacks {moments.missing[worst]:,}). "
+        "Leave such columns out with `columns`."
+    )

@@ -1,0 +1,111 @@
+"""What one step of K-means or fuzzy c-means needs from the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic
+from peakmeans.kernels.centers import Centers, Sums
+
+#: Memberships are compared this many at a time, so that no n × k matrix exists.
+STRIP_CELLS = 2**16
+
+
+@dataclass(slots=True)
+class Totals:
+    """Each cluster's sums about its centre, where w is a row's weight times its membership to the power m."""
+
+    centers: NDArray
+    table: NDArray
+    #: Σ w ‖x − v‖².
+    objective: float
+    #: False where rows far from any boundary were assumed, not known, to have kept their clusters.
+    exact: bool = True
+
+    @property
+    def residuals(self) -> NDArray:
+        """Σ w (x − v)."""
+        return self.table[:, : self.centers.shape[1]]
+
+    @property
+    def weights(self) -> NDArray:
+        return self.table[:, -4]
+
+    @property
+    def counts(self) -> NDArray:
+        """Rows in each cluster. Fuzzy totals have none."""
+        return self.table[:, -3]
+
+    def means(self) -> NDArray:
+        """A cluster with no weight keeps its centre."""
+        weights = self.weights
+        return self.centers + self.residuals / np.where(weights > 0, weights, np.inf)[:, None]
+
+    def plus(self, other: Totals | Sums, times: float = 1.0) -> Totals:
+        """Add sums that were taken about the same centres."""
+        return Totals(
+            self.centers, self.table + times * other.table, self.objective + times * other.objective
+        )
+
+    def about(self, centers: NDArray) -> Totals:
+        """The sums of the same rows and memberships about other centres."""
+        moves = centers - self.centers
+        pulled = moves * self.weights[:, None]
+        objective = self.objective + float((moves * (pulled - 2 * self.residuals)).sum())
+        moved = Totals(centers, self.table.copy(), max(objective, 0.0))
+        moved.residuals[:] -= pulled
+        return moved
+
+
+class SumsOf(Statistic[Sums]):
+    """Base of the statistics whose summaries simply add."""
+
+    def __init__(self, centers: NDArray) -> None:
+        self.centers, self.cost = Centers(centers), len(centers) + 4
+
+    def merge(self, left: Sums, right: Sums) -> Sums:
+        return Sums(left.table + right.table, left.objective + right.objective)
+
+
+class HardSums(SumsOf):
+    name = "k-means step"
+
+    def summarize(self, block: Block) -> Sums:
+        return self.centers.hard_sums(block.values, block.weights)
+
+
+class FuzzySums(SumsOf):
+    name = "fcm step"
+
+    def __init__(self, centers: NDArray, m: float) -> None:
+        super().__init__(centers)
+        self.m, self.cost = m, 3 * len(centers) + 4
+
+    def summarize(self, block: Block) -> Sums:
+        return self.centers.fuzzy_sums(block.values, block.weights, self.m)
+
+
+class MembershipChange(Statistic[float]):
+    """Σ w |ΔU| between the memberships under two sets of centres."""
+
+    name = "membership change"
+
+    def __init__(self, before: NDArray, after: NDArray, m: float) -> None:
+        self.before, self.after, self.m, self.cost = Centers(before), Centers(after), m, 6 * len(after)
+
+    def summarize(self, block: Block) -> float:
+        change, step = 0.0, max(16, STRIP_CELLS // self.after.k)
+        for start in range(0, len(block.values), step):
+            rows = block.values[start : start + step]
+            gaps = np.abs(self.after.memberships(rows, self.m) - self.before.memberships(rows, self.m))
+            if block.weights is not None:
+                gaps = gaps * block.weights[start : start + step, None]
+            change += float(gaps.sum(dtype=np.float64))
+        return change
+
+    def merge(self, left: float, right: float) -> float:
+        return left + right
