@@ -45,7 +45,7 @@ class Centers:
         self.points = points
         self.k, self.d = points.shape
         #: Below these sizes, rounding the rows costs more than it saves.
-        self.screens = self.d >= 24 and self.k >= 32 and self.k * self.d >= 2048
+        self.screens = self.d >= 32 and self.k >= 64 and self.k * self.d >= 6144
         self._layouts: dict[tuple[Any, ...], Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,13 +72,12 @@ class Centers:
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
         table = self._table()
         fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, values.dtype)
-        return Sums(
-            table, fuzzy.add_fuzzy_rows(values, or_no_weights(weights), fours, padded, float(m), table)
-        )
+        room = fuzzy.make_room(values, self.k)
+        return Sums(table, fuzzy.add_fuzzy_rows(values, or_no_weights(weights), fours, padded, float(m), table, room))
 
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
-        fuzzy.tabulate(values, self._layout(_fours, values.dtype), float(m), out)
+        fuzzy.tabulate(values, self._layout(_fours, values.dtype), float(m), out, fuzzy.make_room(values, self.k))
         return out
 
     def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:

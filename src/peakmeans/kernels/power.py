@@ -1,4 +1,4 @@
-"""A vector power function, accurate to a few units in the last place of log₂ of the result."""
+"""Vector logarithms and powers of two, accurate to a few units in the last place."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from peakmeans.kernels.compiling import inlined
-from peakmeans.kernels.vectors import Emitter, emit, fill, lanes, maximum, rint, select
+from peakmeans.kernels.vectors import Emitter, emit, fma, lanes, maximum, rint, select
 
 # log₂ x = z · P(z²) with z = (x − 1) / (x + 1), and 2ˣ = Q(x); the counts are the terms that each dtype needs.
 LOG2_SERIES = tuple(2 / math.log(2) / (2 * i + 1) for i in range(10))
@@ -67,12 +67,16 @@ def _times_power_of_two(_: Any, x: Any, exponent: Any) -> Any:
 
 
 @inlined
-def power(x: Any, exponent: float) -> Any:
-    """xᵉ for x ≥ 0. Results too small to matter are 0, which keeps slow subnormal numbers out."""
-    floor = -80.0 if lanes(x) == 16 else -800.0
+def log2(x: Any) -> Any:
+    """For x > 0."""
     mantissa, octave = _split(x)
     z = (mantissa - 1.0) / (mantissa + 1.0)
-    logarithm = maximum((z * _log2_series(z * z) + octave) * exponent, floor)
-    whole = rint(logarithm)
-    result = _times_power_of_two(_exp2_series(logarithm - whole), whole)
-    return select(x > 0.0, select(logarithm > floor, result, 0.0), fill(x, 0.0))
+    return fma(z, _log2_series(z * z), octave)
+
+
+@inlined
+def exp2(x: Any) -> Any:
+    """For x ≤ 0. Results too small to matter are 0, which keeps slow subnormal numbers out."""
+    floor = -80.0 if lanes(x) == 16 else -800.0
+    whole = rint(maximum(x, floor))
+    return select(x > floor, _times_power_of_two(_exp2_series(x - whole), whole), 0.0)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.shuffles import load_columns
-from peakmeans.kernels.vectors import fill, fma, lanes, load, spread, store
+from peakmeans.kernels.vectors import fill, fma, keep_rolled, lanes, load, spread, store
 
 
 @inlined
@@ -18,8 +18,7 @@ def round_up(count: int, step: int) -> int:
 
 
 @inlined
-def _store_columns(tile: NDArray, at: int, columns: Any) -> None:
-    width = lanes(tile)
+def _store_columns(tile: NDArray, at: int, width: int, columns: Any) -> None:
     store(tile, at, columns[0])
     store(tile, at + width, columns[1])
     store(tile, at + 2 * width, columns[2])
@@ -35,15 +34,21 @@ def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
     n, d = values.shape
     width = lanes(values)
     if first + width > n:
-        for lane in range(width):
-            for feature in range(d):
-                tile[at + feature * width + lane] = values[min(first + lane, n - 1), feature]
+        for feature in range(d):
+            for lane in range(width):
+                keep_rolled()
+                tile.flat[at + feature * width + lane] = values[min(first + lane, n - 1), feature]
         return
     whole = d & -4
     for feature in range(0, whole, 4):
-        _store_columns(tile, at + feature * width, load_columns(values, first * d + feature, d, 4))
+        _store_columns(tile, at + feature * width, width, load_columns(values, first * d + feature, d, 4))
     if whole < d:
-        _store_columns(tile, at + whole * width, load_columns(values, first * d + whole, d, d - whole))
+        _store_columns(tile, at + whole * width, width, load_columns(values, first * d + whole, d, d - whole))
+
+
+@inlined
+def _add_square(gap: Any, sums: Any) -> Any:
+    return fma(gap, gap, sums)
 
 
 @inlined
@@ -57,17 +62,18 @@ def four_distances(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
     for feature in range(d):
         x = load(tile, at + feature * lanes(tile))
         centre = 4 * (four * d + feature)
-        da, db = x - spread(fours, centre), x - spread(fours, centre + 1)
-        dc, de = x - spread(fours, centre + 2), x - spread(fours, centre + 3)
-        a, b, c, e = fma(da, da, a), fma(db, db, b), fma(dc, dc, c), fma(de, de, e)
+        a = _add_square(x - spread(fours, centre), a)
+        b = _add_square(x - spread(fours, centre + 1), b)
+        c = _add_square(x - spread(fours, centre + 2), c)
+        e = _add_square(x - spread(fours, centre + 3), e)
     return a, b, c, e
 
 
 @inlined
-def all_distances(tile: NDArray, at: int, fours: NDArray, out: NDArray) -> None:
-    """Write a vector of squared distances for each centre."""
+def all_distances(tile: NDArray, at: int, fours: NDArray, out: NDArray, first: int, step: int) -> None:
+    """Write a vector of squared distances for each centre, `step` apart."""
     for four in range(fours.shape[0]):
-        _store_columns(out, 4 * four * lanes(out), four_distances(tile, at, fours, four))
+        _store_columns(out, first + 4 * four * step, step, four_distances(tile, at, fours, four))
 
 
 @kernel

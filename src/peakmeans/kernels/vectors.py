@@ -171,9 +171,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a · b + c."""
-    return emit(
-        a, [a, b, c], lambda e: e.call("fmuladd", e.values[0].type, *(e.vector(i, a) for i in range(3)))
-    )
+    return emit(a, [a, b, c], lambda e: e.call("fmuladd", e.values[0].type, *(e.vector(i, a) for i in range(3))))
 
 
 @intrinsic
@@ -208,6 +206,13 @@ def total(_: Any, vector: Any) -> Any:
         return e.builder.extract_element(value, INT32(0))
 
     return emit(vector.dtype, [vector], body)
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """An empty instruction that stops LLVM unrolling the loop around it, which slows short loops and compiling."""
+    nothing = ir.FunctionType(ir.VoidType(), [])
+    return emit(types.none, [], lambda e: e.builder.asm(nothing, "", "", [], True) and None)
 
 
 def _unary(name: str) -> Any:
