@@ -105,6 +105,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         k = labeller.centers.k
         return write_labels(data, labeller, path, n_clusters=k, fields=fields, overwrite=overwrite, **options)
 
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: dict[str, Any] | None = None
+    ) -> None:
+        """Write the fitted model, less its labels, to a versioned file that `peakmeans.load` reads."""
+        from peakmeans.estimators.loading import save
+
+        save(self, path, overwrite=overwrite, storage_options=storage_options)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
