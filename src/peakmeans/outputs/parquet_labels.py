@@ -21,12 +21,11 @@ from peakmeans.sources.parquet_file import opened
 
 #: Splitting each partition by label would make countless tiny files, so this much is split at a time.
 REGROUP_BYTES = 2**24
+ROW_GROUP_BYTES = 2**23
 
 
 class ParquetWriter:
-    def __init__(
-        self, stage: Location, source: Source, labeller: Labeller, partition_by_label: bool = False
-    ) -> None:
+    def __init__(self, stage: Location, source: Source, labeller: Labeller, partition_by_label: bool = False) -> None:
         self.stage, self.labeller, self.by_label = stage, labeller, partition_by_label
         self.parts = stage / "_unsorted" if partition_by_label else stage
         self.digits = max(5, len(str(len(source.partitions))))
@@ -37,20 +36,13 @@ class ParquetWriter:
 
     def write(self, number: int, region: Region, stream: Iterable[Rows]) -> NDArray:
         counts = self.labeller.no_counts()
-        self._save(self.parts / self._file_name(number), self._tables(region, stream, counts))
+        self._save(self.parts / self._file_name(number), _row_groups(self._tables(region, stream, counts)))
         return counts
 
     def chores(self) -> list[Callable[[], None]]:
-        sizes = (
-            sorted((path, file["size"]) for path, file in self.parts.listing().items())
-            if self.by_label
-            else []
-        )
+        sizes = sorted((path, file["size"]) for path, file in self.parts.listing().items()) if self.by_label else []
         runs = batches([size for _, size in sizes], REGROUP_BYTES)
-        return [
-            partial(self._split_by_label, number, [sizes[i][0] for i in run])
-            for number, run in enumerate(runs)
-        ]
+        return [partial(self._split_by_label, number, [sizes[i][0] for i in run]) for number, run in enumerate(runs)]
 
     def finish(self) -> None:
         with self.stage.writing():
@@ -71,9 +63,7 @@ class ParquetWriter:
                 for labels, index, axis in zip(self.axes.values(), indices, region, strict=True):
                     columns.append(index + axis.start if labels is None else labels[axis][index])
             start += len(rows.values)
-            yield to_arrow(
-                {**dict(zip(self.names, columns, strict=True)), **self.labeller(rows.values, counts)}
-            )
+            yield to_arrow({**dict(zip(self.names, columns, strict=True)), **self.labeller(rows.values, counts)})
 
     def _save(self, file: Location, tables: Iterable[pa.Table]) -> None:
         with contextlib.ExitStack() as stack:
@@ -107,14 +97,24 @@ class ParquetWriter:
             self._save(folder / self._file_name(number), [table[rows]])
 
 
+def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    n_bytes = 0
+    for table in tables:
+        held.append(table)
+        if (n_bytes := n_bytes + table.nbytes) >= ROW_GROUP_BYTES:
+            yield pa.concat_tables(held)
+            held, n_bytes = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
 def _axes(source: Source, shuffled: bool) -> dict[str, Any]:
     """Columns that say where each row came from, if its order cannot: coordinates, or None for positions."""
     if source.coordinates:
         frame = source.coordinates.frame
         labels = {dim: frame[dim].values if dim in frame.coords else None for dim in source.coordinates.dims}
-        return {
-            str(dim): v.astype(str) if v is not None and v.dtype == object else v for dim, v in labels.items()
-        }
+        return {str(dim): v.astype(str) if v is not None and v.dtype == object else v for dim, v in labels.items()}
     if len(source.shape) > 1:
         return {f"dim_{axis}": None for axis in range(len(source.shape))}
     return {"row": None} if shuffled and not source.carried_names else {}

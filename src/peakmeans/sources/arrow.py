@@ -91,9 +91,7 @@ def frame_to_arrow(frame: Any, options: Options) -> pa.Table:
     """Columns that will not be used are left empty, so that they cost nothing and may hold anything."""
     frame = frame.set_axis([str(column) for column in frame.columns], axis="columns")
     if frame.columns.has_duplicates:
-        raise InputError(
-            f"The frame has several columns named {frame.columns[frame.columns.duplicated()][0]!r}."
-        )
+        raise InputError(f"The frame has several columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
     unused = []
     if chosen := options.columns or options.expected:
         names = {*map(str, chosen), *map(str, options.keep or ()), options.weights}
@@ -107,9 +105,7 @@ def frame_to_arrow(frame: Any, options: Options) -> pa.Table:
         table = pa.Table.from_pandas(frame, nthreads=1)
     except pa.ArrowException as error:
         cause = "; ".join(map(str, reversed(error.args)))
-        raise InputError(
-            f"{cause}. Give that column one real type, or choose others with `columns`."
-        ) from None
+        raise InputError(f"{cause}. Give that column one real type, or choose others with `columns`.") from None
     blank = pa.nulls(len(frame))
     columns, names_in_order = [*table.columns, *[blank] * len(unused)], [*table.column_names, *unused]
     return pa.table(columns, names=names_in_order, metadata=table.schema.metadata)

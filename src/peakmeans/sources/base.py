@@ -42,8 +42,7 @@ def cells_holding(grid: Grid, positions: Sequence[int]) -> list[int]:
     """The numbers, in C order, of the cells that hold these flat positions."""
     indices = np.unravel_index(np.asarray(positions, np.int64), [sum(lengths) for lengths in grid])
     cells = [
-        np.searchsorted(np.cumsum(lengths), index, side="right")
-        for lengths, index in zip(grid, indices, strict=True)
+        np.searchsorted(np.cumsum(lengths), index, side="right") for lengths, index in zip(grid, indices, strict=True)
     ]
     return np.unique(np.ravel_multi_index(cells, [len(lengths) for lengths in grid])).tolist()
 

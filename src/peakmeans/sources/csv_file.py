@@ -42,18 +42,14 @@ class CsvFile:
             raise self._not_utf8() from None
         if "\0" in text:
             raise self._not_utf8()
-        self.layout = find_layout(
-            text if whole else text[: max(text.rfind("\n"), text.rfind("\r"))], self.name
-        )
+        self.layout = find_layout(text if whole else text[: max(text.rfind("\n"), text.rfind("\r"))], self.name)
         chosen = options.columns or (options.expected if self.layout.named else None)
         kept = set(map(str, options.keep or ()))
         self._columns = []
         for name in self.layout.names:
             numeric = name == options.weights or name in map(str, chosen or ())
             identifier = bool(IDENTIFIER.search(name))
-            column = Column(
-                name, self.name, self.layout, identifier or name in kept, identifier and not numeric
-            )
+            column = Column(name, self.name, self.layout, identifier or name in kept, identifier and not numeric)
             self._columns.append((column, numeric or not (chosen or column.carried)))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -63,9 +59,7 @@ class CsvFile:
             columns = {}
             for (column, _), text in zip(self._columns, cells.columns, strict=True):
                 values = column.convert(text, self.n_rows)
-                columns[column.name] = (
-                    values if column.carried or values.type != pa.string() else pa.nulls(len(text))
-                )
+                columns[column.name] = values if column.carried or values.type != pa.string() else pa.nulls(len(text))
             self.n_rows, last = self.n_rows + len(cells), cells
             yield pa.record_batch(columns)
         if last is not None:
@@ -124,9 +118,7 @@ class CsvFile:
 
     def _refuse_totals(self, last_row: list[str]) -> None:
         if TOTALS.fullmatch(last_row[0].strip()):
-            raise InputError(
-                f"The last row of {self.name} holds totals ({last_row[0]!r}), not data. Remove it."
-            )
+            raise InputError(f"The last row of {self.name} holds totals ({last_row[0]!r}), not data. Remove it.")
 
 
 def _without_blank_rows(cells: pa.RecordBatch) -> pa.RecordBatch:

@@ -55,12 +55,8 @@ def find_layout(head: str, name: str) -> Layout:
         names[0] = UNNAMED_INDEX
     if repeated := [column for column, count in Counter(names).items() if count > 1]:
         raise InputError(f"Line {end} of {name} names several columns {repeated[0]!r}. Rename them.")
-    numbers = [
-        cell for cells in (body if named else [first, *body]) for cell in cells if NUMBER.fullmatch(cell)
-    ]
-    return Layout(
-        delimiter, tuple(names), end if named else 0, _has_decimal_comma(numbers, delimiter, name), named
-    )
+    numbers = [cell for cells in (body if named else [first, *body]) for cell in cells if NUMBER.fullmatch(cell)]
+    return Layout(delimiter, tuple(names), end if named else 0, _has_decimal_comma(numbers, delimiter, name), named)
 
 
 def _split(head: str, delimiter: str) -> list[Line]:
@@ -89,42 +85,27 @@ def _is_title(cells: Sequence[str], width: int) -> bool:
 def _is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -> bool:
     numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     numeric_below = {i for cells in body[:20] for i, cell in enumerate(cells) if NUMBER.fullmatch(cell)}
-    words = [
-        i
-        for i, cell in enumerate(first)
-        if cell and cell.lower() not in ("nan", "na") and cell not in numbers
-    ]
+    words = [i for i, cell in enumerate(first) if cell and cell.lower() not in ("nan", "na") and cell not in numbers]
     if not numbers or numeric_below.intersection(words):
         return True
     # pandas numbers the columns of an array from 0.
     if len(numbers) > 1 and numbers == [str(number) for number in range(len(numbers))]:
-        if (
-            all(cell.isdecimal() or not NUMBER.fullmatch(cell) for cells in body for cell in cells)
-            and len(numbers) < 3
-        ):
+        if all(cell.isdecimal() or not NUMBER.fullmatch(cell) for cells in body for cell in cells) and len(numbers) < 3:
             raise _ambiguous(where)
         return True
     # Years and wavelengths come in even steps.
-    steps = (
-        {int(b) - int(a) for a, b in itertools.pairwise(numbers)}
-        if all(map(str.isdecimal, numbers))
-        else set()
-    )
+    steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers)} if all(map(str.isdecimal, numbers)) else set()
     if words or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0):
         raise _ambiguous(where)
     return False
 
 
 def _ambiguous(where: str) -> InputError:
-    return InputError(
-        f"{where} could be a header or a row of data. Give the file a header of names, not numbers."
-    )
+    return InputError(f"{where} could be a header or a row of data. Give the file a header of names, not numbers.")
 
 
 def _has_decimal_comma(numbers: Sequence[str], delimiter: str, name: str) -> bool:
-    sure = Counter(
-        mark for cell in numbers for mark in ".," if mark in cell and not MAYBE_THOUSANDS.fullmatch(cell)
-    )
+    sure = Counter(mark for cell in numbers for mark in ".," if mark in cell and not MAYBE_THOUSANDS.fullmatch(cell))
     # Semicolons come from places where a point may group thousands.
     if not sure and delimiter == ";" and (doubtful := next(filter(MAYBE_THOUSANDS.fullmatch, numbers), None)):
         raise InputError(

@@ -88,7 +88,5 @@ class DaskFrameSource(Source):
 
 def _measure(frame: Any, number: int, options: Options) -> tuple[Part, dict[str, int]]:
     table = frame_to_arrow(frame, options)
-    widths = {
-        field.name: commonest_length(table[field.name]) for field in table.schema if is_vector(field.type)
-    }
+    widths = {field.name: commonest_length(table[field.name]) for field in table.schema if is_vector(field.type)}
     return describe(f"partition {number} of {NAME}", len(frame), table.schema), widths

@@ -54,15 +54,9 @@ def sentinels(*values: Any) -> tuple[float, ...]:
     """The distinct numbers among declared missing values, each None, a number or several."""
     try:
         numbers = [number for value in values if value is not None for number in np.ravel(value).tolist()]
-        numbers = [
-            float(number) if isinstance(number, str) else number for number in numbers if number is not None
-        ]
+        numbers = [float(number) if isinstance(number, str) else number for number in numbers if number is not None]
         return tuple(
-            {
-                int(x) if float(x).is_integer() and abs(x) < 2**63 else x: None
-                for x in numbers
-                if not math.isnan(x)
-            }
+            {int(x) if float(x).is_integer() and abs(x) < 2**63 else x: None for x in numbers if not math.isnan(x)}
         )
     except (TypeError, ValueError):
         raise InputError(f"nodata must be a number, not {[v for v in values if v is not None]}.") from None
@@ -102,8 +96,12 @@ class Decoder:
 
     def rows(self, block: NDArray) -> Iterator[Rows]:
         stored = self.flatten(block)
-        for piece in pieces(len(stored), piece_rows(self.n_features, self.dtype)):
+        for piece in pieces(len(stored), piece_rows(self.n_features, self.dtype, converted=self.converts(stored))):
             yield Rows(self.decode(stored[piece]))
+
+    def converts(self, stored: NDArray) -> bool:
+        """Whether these rows need a copy, here or in the engine, before a kernel can take them."""
+        return self.packing != PLAIN or stored.dtype != self.dtype or not self.axis
 
     def decode(self, stored: NDArray) -> NDArray:
         if self.columns is not None:
@@ -128,9 +126,7 @@ def check_real(dtype: np.dtype, name: str) -> None:
 def check_not_empty(shape: tuple[int, ...], n_features: int, name: str) -> None:
     if 0 in shape:
         missing = "sample" if n_features else "feature"
-        raise InputError(
-            f"Found {name} with 0 {missing}(s) (shape={shape}) while a minimum of 1 is required."
-        )
+        raise InputError(f"Found {name} with 0 {missing}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
 def plain_decoder(name: str, shape: tuple[int, ...], dtype: np.dtype, options: Options) -> Decoder:

@@ -53,10 +53,7 @@ class Files:
         folders = (path.removeprefix(self.root).split("/")[:-1] for path in self.details)
         pairs = [[folder.split("=", 1) for folder in above if "=" in folder] for above in folders]
         texts = {
-            key
-            for own in pairs
-            for key, value in own
-            if value != HIVE_NULL and not PLAIN_INTEGER.fullmatch(value)
+            key for own in pairs for key, value in own if value != HIVE_NULL and not PLAIN_INTEGER.fullmatch(value)
         }
         return [
             {
@@ -75,12 +72,8 @@ def find_files(location: Location) -> Files:
             matches = [location.at(path) for path in location.fs.glob(location.path)]
     listing = {path: details for match in matches for path, details in match.listing().items()}
     visible = (path for path in listing if path == location.path or not _is_hidden(path.removeprefix(root)))
-    return Files(
-        location, root, {path: listing[path] for path in sorted(visible, key=natural_order)}, tuple(matches)
-    )
+    return Files(location, root, {path: listing[path] for path in sorted(visible, key=natural_order)}, tuple(matches))
 
 
 def _is_hidden(relative: str) -> bool:
-    return any(
-        name.startswith(".") or (name.startswith("_") and "=" not in name) for name in relative.split("/")
-    )
+    return any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in relative.split("/"))

@@ -39,9 +39,7 @@ FORMATS = (
     Format("Dask array", "dask_array.open_dask_array", types=("dask.array.Array",)),
     Format("Dask frame", "dask_frame.DaskFrameSource", types=("dask.dataframe.DataFrame",)),
     Format("pandas frame", "arrow.open_frame", types=("pandas.DataFrame",)),
-    Format(
-        "Arrow table", "arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")
-    ),
+    Format("Arrow table", "arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")),
     Format("DataArray", "labelled.open_data_array", types=("xarray.DataArray",)),
     Format("Dataset", "labelled.open_dataset", types=("xarray.Dataset",)),
     Format(
@@ -71,14 +69,8 @@ def open_path(location: Location, options: Options) -> Source:
     with location.reading():
         location.fs.invalidate_cache()
         # A web server may answer for any path under a file's URL.
-        is_file = "http" in location.protocols and (
-            "?" in location.path or _suffix_format(location) is not None
-        )
-        marked = [
-            c
-            for c in FORMATS
-            if not is_file and any(location.fs.exists((location / m).path) for m in c.markers)
-        ]
+        is_file = "http" in location.protocols and ("?" in location.path or _suffix_format(location) is not None)
+        marked = [c for c in FORMATS if not is_file and any(location.fs.exists((location / m).path) for m in c.markers)]
     if marked:
         return _load(marked[0].reader)(location, options)
     files = find_files(location)
@@ -89,9 +81,7 @@ def open_path(location: Location, options: Options) -> Source:
         if not files.details and not location.fs.exists(location.path):
             raise PathNotFoundError(f"There is nothing at {location.name}. Check the path.")
     names = listed([candidate.name for candidate in FORMATS if not candidate.types]).replace("'", "")
-    raise InputError(
-        f"{location.name} holds no data in a known format ({names}). Check the path and its suffix."
-    )
+    raise InputError(f"{location.name} holds no data in a known format ({names}). Check the path and its suffix.")
 
 
 def _suffix_format(file: Location) -> Format | None:

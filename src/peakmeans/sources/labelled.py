@@ -38,16 +38,12 @@ def open_dataset(dataset: Any, options: Options, name: str = "the Dataset") -> S
         # NumPy hands this to Dask if a band is lazy.
         values = np.stack([_unpacked(band, d, dtype) for band, d in zip(bands, decoders, strict=True)])
         decoder = Decoder(0, len(arrays), dtype)
-    source = (
-        DaskArraySource(values, decoder) if hasattr(values, "rechunk") else ArraySource(values, None, decoder)
-    )
+    source = DaskArraySource(values, decoder) if hasattr(values, "rechunk") else ArraySource(values, None, decoder)
     source.name = name
     if isinstance(path := dataset.encoding.get("source"), str) and "://" not in path:
         source.locations += (Location(path),)
     plan.describe(source)
-    return (
-        source if options.weights is None else with_weights(source, _lazy_if_stored(dataset[options.weights]))
-    )
+    return source if options.weights is None else with_weights(source, _lazy_if_stored(dataset[options.weights]))
 
 
 def _lazy_if_stored(array: Any) -> Any:

@@ -11,6 +11,9 @@ import numpy as np
 from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Grid, Region, rows_per_partition
 
 GIANT_CHUNK_BYTES = 2 * LARGEST_PARTITION_BYTES
+CACHED_BYTES = 2**22
+#: Each piece costs a set of totals, however few its rows.
+FEWEST_PIECE_ROWS = 2048
 
 
 def regular(length: int, step: int) -> tuple[int, ...]:
@@ -70,9 +73,15 @@ def chunked_grid(chunks: Grid, n_features: int, dtype: np.dtype) -> Grid:
     return tuple(grid)
 
 
-def piece_rows(n_features: int, dtype: np.dtype) -> int:
-    """The most rows to hand over at once. Partitions of the usual size go in one piece."""
-    return max(1, 2 * LARGEST_PARTITION_BYTES // (n_features * dtype.itemsize))
+def piece_rows(n_features: int, dtype: np.dtype, *, converted: bool) -> int:
+    """The most rows to hand over at once.
+
+    Rows that are converted go through several copies, which are quicker in pieces that stay in cache.
+    Others go whole, if their partition is of the usual size.
+    """
+    row_bytes = n_features * dtype.itemsize
+    most = max(1, 2 * LARGEST_PARTITION_BYTES // row_bytes)
+    return min(most, max(CACHED_BYTES // row_bytes, FEWEST_PIECE_ROWS)) if converted else most
 
 
 def pieces(n_rows: int, most: int) -> Iterator[slice]:

@@ -37,9 +37,7 @@ class StoredArray:
 
     def read(self, selection: Region) -> NDArray:
         shape = extent(selection)
-        first = self.offset + sum(
-            axis.start * step for axis, step in zip(selection, self.strides, strict=True)
-        )
+        first = self.offset + sum(axis.start * step for axis, step in zip(selection, self.strides, strict=True))
         if self.location.is_local:
             buffer = np.memmap(self.location.path, np.uint8, mode="r")
             return np.ndarray(shape, self.dtype, buffer, first, self.strides)
@@ -107,7 +105,6 @@ def open_npy(files: Files, options: Options) -> Source:
         shape, fortran_order, dtype = read_header(file)
         offset = file.tell()
     strides = tuple(
-        dtype.itemsize * math.prod(shape[:axis] if fortran_order else shape[axis + 1 :])
-        for axis in range(len(shape))
+        dtype.itemsize * math.prod(shape[:axis] if fortran_order else shape[axis + 1 :]) for axis in range(len(shape))
     )
     return MappedSource(StoredArray(location, offset, shape, strides, dtype), options)

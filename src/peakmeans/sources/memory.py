@@ -33,9 +33,7 @@ class ArraySource(Source):
     name = NAME
     in_memory = True
 
-    def __init__(
-        self, values: NDArray, weights: NDArray | None = None, decoder: Decoder | None = None
-    ) -> None:
+    def __init__(self, values: NDArray, weights: NDArray | None = None, decoder: Decoder | None = None) -> None:
         decoder = decoder or plain_decoder(NAME, values.shape, values.dtype, DEFAULTS)
         self.n_features, self.dtype = decoder.n_features, decoder.dtype
         shape = decoder.row_axes(values.shape)

@@ -54,9 +54,7 @@ class ParquetSource(Source):
         self._files, self._footers, self._plan, self._version = files, footers, plan, uuid.uuid4().hex
         plan.describe(self)
         self._starts = list(itertools.accumulate((footer.bounds[-1] for footer in footers), initial=0))
-        self._groups = tuple(
-            b - a for footer in footers for a, b in itertools.pairwise(footer.bounds) if b > a
-        )
+        self._groups = tuple(b - a for footer in footers for a, b in itertools.pairwise(footer.bounds) if b > a)
         self.grid = chunked_grid((self._groups,), self.n_features, self.dtype)
         self.partitions = [self._partition(rows) for (rows,) in regions(self.grid)]
 
@@ -67,11 +65,7 @@ class ParquetSource(Source):
             start = max(rows.start - self._starts[number], 0)
             stop = min(rows.stop - self._starts[number], part.n_rows)
             groups = _overlapping(bounds, start, stop)
-            runs.append(
-                Run(
-                    location, self._version, part.n_rows, part.implied, groups, bounds[groups[0]], start, stop
-                )
-            )
+            runs.append(Run(location, self._version, part.n_rows, part.implied, groups, bounds[groups[0]], start, stop))
         return ParquetPartition((rows,), runs, self._plan)
 
     def fingerprint(self) -> str:
@@ -102,14 +96,10 @@ def open_parquet(files: Files, options: Options) -> Source:
     given = files.given
     with given.reading():
         if not files.is_single and given.fs.exists((given / "_delta_log").path):
-            raise InputError(
-                f"{given.name} is a Delta table, whose folder also holds deleted rows. Export it first."
-            )
+            raise InputError(f"{given.name} is a Delta table, whose folder also holds deleted rows. Export it first.")
     with ThreadPoolExecutor(1 if given.is_local else CONCURRENT_FOOTERS) as pool:
         footers = [
-            footer
-            for footer in pool.map(read_footer, files.each(), files.partition_keys())
-            if footer.part.n_rows
+            footer for footer in pool.map(read_footer, files.each(), files.partition_keys()) if footer.part.n_rows
         ]
 
     def lengths(column: str) -> Iterator[int]:
@@ -119,7 +109,5 @@ def open_parquet(files: Files, options: Options) -> Source:
                     yield commonest_length(data[column])
 
     parts = [footer.part for footer in footers]
-    plan = plan_table(
-        given.name, parts, options, lambda column: first_length(lengths(column), column, given.name)
-    )
+    plan = plan_table(given.name, parts, options, lambda column: first_length(lengths(column), column, given.name))
     return ParquetSource(files, footers, plan)

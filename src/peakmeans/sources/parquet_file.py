@@ -28,11 +28,7 @@ _last_footer = threading.local()
 def opened(location: Location, **settings: Any) -> Iterator[pq.ParquetFile]:
     with location.reading():
         # fsspec's read-ahead would fetch columns and row groups that are not wanted.
-        file = (
-            pa.OSFile(location.path)
-            if location.is_local
-            else location.fs.open(location.path, cache_type="none")
-        )
+        file = pa.OSFile(location.path) if location.is_local else location.fs.open(location.path, cache_type="none")
         with file:
             yield pq.ParquetFile(file, page_checksum_verification=True, **settings)
 
@@ -55,10 +51,7 @@ class Run:
         key = (self.location.path, self.version)
         known = getattr(_last_footer, "entry", (None, None))
         # Prefetching joins a remote file's requests, but holds whole row groups in memory.
-        prefetch = (
-            not self.location.is_local
-            and (self.stop - self.group_start) * row_bytes <= LARGEST_PREFETCH_BYTES
-        )
+        prefetch = not self.location.is_local and (self.stop - self.group_start) * row_bytes <= LARGEST_PREFETCH_BYTES
         with opened(
             self.location,
             metadata=known[1] if known[0] == key else None,
@@ -66,9 +59,7 @@ class Run:
             buffer_size=0 if prefetch else max(STREAM_BUFFER_BYTES // len(columns), 2**14),
         ) as file:
             if file.metadata.num_rows != self.file_rows:
-                raise InputError(
-                    f"{self.location.name} has changed since it was opened. Open the data again."
-                )
+                raise InputError(f"{self.location.name} has changed since it was opened. Open the data again.")
             if file.num_row_groups >= MANY_ROW_GROUPS:
                 _last_footer.entry = key, file.metadata
             position = self.group_start

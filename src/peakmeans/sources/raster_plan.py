@@ -25,9 +25,7 @@ from peakmeans.sources.options import Options, listed
 FEATURE_DIM = re.compile(r"(?i)(band|channel|feature|variable|wavelength|component|spectr(al|um))s?")
 SPATIAL_DIM = re.compile(r"(?i)[xy]|r?lat(itude)?|r?lon(g|gitude)?|easting|northing")
 TIME_DIM = re.compile(r"(?i)t|.*time|date|day|month|year")
-CRS_ATTRIBUTE = re.compile(
-    r"(?i)_?crs.*|spatial_ref|(geo)?transform|epsg|res|area_or_point|(proj|spatial):.*"
-)
+CRS_ATTRIBUTE = re.compile(r"(?i)_?crs.*|spatial_ref|(geo)?transform|epsg|res|area_or_point|(proj|spatial):.*")
 
 
 @dataclass(frozen=True)
@@ -90,10 +88,7 @@ def _variables(name: str, dataset: Any, options: Options) -> tuple[list[Any], bo
     numeric = {
         variable: array
         for variable, array in dataset.data_vars.items()
-        if array.ndim
-        and array.dtype.kind in "biuf"
-        and variable != options.weights
-        and variable not in bounds
+        if array.ndim and array.dtype.kind in "biuf" and variable != options.weights and variable not in bounds
         if not {"flag_values", "flag_masks"} & set(array.attrs)
     }
     wanted = options.columns or options.expected
@@ -120,9 +115,7 @@ def _feature_dim(name: str, array: Any, given: str | int | None) -> Any:
     if given is not None:
         by_number = {str(number): dims[number] for number in range(-len(dims), len(dims))}
         if len(dims) < 2 or (given not in dims and str(given) not in by_number):
-            raise InputError(
-                f"feature_dim={given!r} must be one of two or more dimensions; {name} has {dims}."
-            )
+            raise InputError(f"feature_dim={given!r} must be one of two or more dimensions; {name} has {dims}.")
         return given if given in dims else by_number[str(given)]
     named, spatial = _matching(FEATURE_DIM, dims), _matching(SPATIAL_DIM, dims)
     others = [dim for dim in dims if dim not in spatial and not TIME_DIM.fullmatch(str(dim))]
@@ -134,14 +127,10 @@ def _feature_dim(name: str, array: Any, given: str | int | None) -> Any:
         return dims[1]
     if len(spatial) == 2 and len(others) == 1:
         return others[0]
-    raise InputError(
-        f"{name} has the dimensions {dict(array.sizes)}. Say which holds the features with `feature_dim`."
-    )
+    raise InputError(f"{name} has the dimensions {dict(array.sizes)}. Say which holds the features with `feature_dim`.")
 
 
-def _bands(
-    name: str, array: Any, dim: Any, options: Options
-) -> tuple[tuple[str, ...] | None, tuple[int, ...] | None]:
+def _bands(name: str, array: Any, dim: Any, options: Options) -> tuple[tuple[str, ...] | None, tuple[int, ...] | None]:
     """The features' names, and their places along `dim` unless they are all of it."""
     labels = [str(label) for label in array[dim].values] if dim in array.coords else []
     if len(set(labels)) < array.sizes[dim]:
@@ -177,9 +166,7 @@ def _coordinates(dataset: Any, array: Any, dims: tuple[str, ...]) -> Coordinates
         if set(variable.dims) <= set(dims)
         if name in dataset.coords or (not variable.ndim and name in (mapping, "spatial_ref", "crs"))
     }
-    shared, own = (
-        {k: v for k, v in x.attrs.items() if CRS_ATTRIBUTE.fullmatch(str(k))} for x in (dataset, array)
-    )
+    shared, own = ({k: v for k, v in x.attrs.items() if CRS_ATTRIBUTE.fullmatch(str(k))} for x in (dataset, array))
     if mapping is not None:
         own["grid_mapping"] = mapping
     return Coordinates(dims, xr.Dataset(coords=coords, attrs=shared), own)

@@ -15,9 +15,7 @@ SHORTEST_SECRET = 4
 # A password may hold a slash, but digits between a colon and a slash are a port.
 USER_INFO = re.compile(r"(?<=://)([^\s/@:]+|[^\s/@:]*:(?!\d+/)[^\s@]*(?:@[^\s/@]*)*)@")
 QUERY = re.compile(r"(://[^\s?]*\?)([^\s'\"=]*=[^\s'\"]*)")
-PUBLIC_OPTION = re.compile(
-    r"url$|host|region|profile|protocol|project|account_name|cache|style|version|^acl$"
-)
+PUBLIC_OPTION = re.compile(r"url$|host|region|profile|protocol|project|account_name|cache|style|version|^acl$")
 
 _known: frozenset[str] = frozenset()
 

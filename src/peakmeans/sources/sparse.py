@@ -30,6 +30,4 @@ class SparseSource(Source):
         n_rows, width = matrix.shape
         self.grid = free_grid([n_rows], rows_per_partition(n_rows, width, self.dtype))
         by_row = matrix.tocsr()
-        self.partitions = [
-            SparsePartition(region, by_row[region[0]], decoder) for region in regions(self.grid)
-        ]
+        self.partitions = [SparsePartition(region, by_row[region[0]], decoder) for region in regions(self.grid)]

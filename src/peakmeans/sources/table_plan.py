@@ -24,9 +24,7 @@ from peakmeans.sources.table_parts import (
     value_type,
 )
 
-IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z\d](Id|ID)$|^Unnamed: 0$|^__.*index.*__$"
-)
+IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z\d](Id|ID)$|^Unnamed: 0$|^__.*index.*__$")
 ELEMENT = re.compile(r"\[\d+\]$")
 
 
@@ -113,9 +111,7 @@ class Columns:
             raise InputError(f"Column {column!r} is {found}. Store it with one type.") from None
 
 
-def plan_table(
-    name: str, parts: Sequence[Part], options: Options, width_of: Callable[[str], int]
-) -> TablePlan:
+def plan_table(name: str, parts: Sequence[Part], options: Options, width_of: Callable[[str], int]) -> TablePlan:
     """`parts` are those that have rows. `width_of` looks up the vectors' length in a column of lists."""
     options.refuse(f"{name}, which is a table", "variable", "feature_dim")
     if not parts:
@@ -154,9 +150,7 @@ def _named_features(columns: Columns, options: Options) -> list[str]:
     if options.columns is not None:
         return [str(column) for column in options.columns]
     # A model knows a vector's elements as "name[0]", "name[1]" and so on.
-    names = (
-        name if name in columns.types else ELEMENT.sub("", name) for name in map(str, options.expected or ())
-    )
+    names = (name if name in columns.types else ELEMENT.sub("", name) for name in map(str, options.expected or ()))
     return list(dict.fromkeys(names))
 
 

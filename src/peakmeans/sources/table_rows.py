@@ -31,9 +31,7 @@ class Batch(NamedTuple):
 
     def column(self, name: str) -> pa.Array:
         index = self.data.schema.get_field_index(name)
-        return (
-            self.data.column(index) if index >= 0 else self.implied.column(name, self.start, len(self.data))
-        )
+        return self.data.column(index) if index >= 0 else self.implied.column(name, self.start, len(self.data))
 
 
 def batches_of(table: pa.Table, part: str, implied: Implied) -> Iterator[Batch]:
@@ -47,7 +45,7 @@ def table_rows(plan: TablePlan, batches: Iterable[Batch], n_rows: int, carried: 
     """Cut by `n_rows` alone, so that the pieces are the same however the batches come."""
     stream = (batch for batch in batches if len(batch.data))
     batch = None
-    for piece in pieces(n_rows, piece_rows(plan.n_features, plan.dtype)):
+    for piece in pieces(n_rows, piece_rows(plan.n_features, plan.dtype, converted=True)):
         buffer = RowBuffer(plan, piece.stop - piece.start, carried)
         while room := buffer.room:
             if batch is None and (batch := next(stream, None)) is None:
@@ -114,10 +112,7 @@ def _numbers(column: pa.Array, missing: tuple[float, ...]) -> NDArray:
     kind = column.type
     if pa.types.is_decimal128(kind) and kind.precision <= INT64_DIGITS and kind.scale >= 0:
         # The low half of each number is all of it.
-        values = (
-            np.frombuffer(column.buffers()[1], np.int64)[2 * column.offset :: 2][: len(column)]
-            / 10**kind.scale
-        )
+        values = np.frombuffer(column.buffers()[1], np.int64)[2 * column.offset :: 2][: len(column)] / 10**kind.scale
         if column.null_count:
             values[column.is_null().to_numpy(zero_copy_only=False)] = np.nan
     elif pa.types.is_boolean(kind) and not column.null_count:

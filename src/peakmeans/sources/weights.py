@@ -42,8 +42,7 @@ class WeightedSource(Source):
         else:
             self._tasks, keys = tasks_and_keys(weights.rechunk(inner.grid, method="tasks"))
             self.partitions = [
-                WeightedPartition(partition, None, key)
-                for partition, key in zip(inner.partitions, keys, strict=True)
+                WeightedPartition(partition, None, key) for partition, key in zip(inner.partitions, keys, strict=True)
             ]
 
     @staticmethod
@@ -80,9 +79,7 @@ def with_weights(source: Source, weights: Any) -> Source:
         if weights.ndim == 0:
             weights = np.broadcast_to(weights, source.shape)
     if weights.shape not in (source.shape, (source.n_rows,)):
-        raise InputError(
-            f"sample_weight.shape == {weights.shape}, expected {source.shape}: one weight for each row."
-        )
+        raise InputError(f"sample_weight.shape == {weights.shape}, expected {source.shape}: one weight for each row.")
     return WeightedSource(source, weights.reshape(source.shape))
 
 

@@ -84,9 +84,7 @@ class Layer:
                 for number, span in enumerate(spans(lengths))
                 if span.start < axis.stop and axis.start < span.stop
             ]
-            for lengths, axis in zip(
-                stored, self.decoder.selection(region, slice(0, max(shape))), strict=True
-            )
+            for lengths, axis in zip(stored, self.decoder.selection(region, slice(0, max(shape))), strict=True)
         ]
         for cell in itertools.product(*touched):
             numbers, selection = zip(*cell, strict=True)
@@ -97,9 +95,7 @@ class Layer:
 
 
 class ZarrPartition(Partition):
-    def __init__(
-        self, region: Region, layers: Sequence[Layer], weights: Layer | None, dtype: np.dtype
-    ) -> None:
+    def __init__(self, region: Region, layers: Sequence[Layer], weights: Layer | None, dtype: np.dtype) -> None:
         self.region, self.layers, self.weights, self.dtype = region, layers, weights, dtype
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
@@ -108,7 +104,8 @@ class ZarrPartition(Partition):
         if self.weights:
             weights = self.weights.decoder.decode(self.weights.fetch(self.region)).reshape(-1)
         columns = spans(block.shape[1] for block in blocks)
-        for piece in pieces(self.n_rows, piece_rows(columns[-1].stop, self.dtype)):
+        converted = self.layers[0].decoder.converts(blocks[0]) or len(self.region) > 1
+        for piece in pieces(self.n_rows, piece_rows(columns[-1].stop, self.dtype, converted=converted)):
             if len(blocks) == 1:
                 values = replace(self.layers[0].decoder, columns=None).decode(blocks[0][piece])
             else:

@@ -84,6 +84,4 @@ def direct_reader(array: zarr.Array) -> DirectReader | None:
         return None
     big_endian = serializer.get("configuration", {}).get("endian") == "big"
     dtype = array.dtype.newbyteorder(">" if big_endian else "<")
-    return DirectReader(
-        folder, metadata, array.chunks, dtype, "C", DECOMPRESSORS[names[0]]() if names else None
-    )
+    return DirectReader(folder, metadata, array.chunks, dtype, "C", DECOMPRESSORS[names[0]]() if names else None)

@@ -41,21 +41,15 @@ class SparseZarrSource(Source):
         self.name, self.locations = location.name, (location,)
         options.refuse(self.name, "feature_dim")
         if group.attrs["encoding-type"] != "csr_matrix":
-            raise InputError(
-                f"{self.name} is stored by column (CSC), so its rows cannot be streamed. Store it as CSR."
-            )
+            raise InputError(f"{self.name} is stored by column (CSC), so its rows cannot be streamed. Store it as CSR.")
         whole = Decoder(None, 1, np.dtype(np.float64))
         with location.reading():
-            layers = {
-                name: Layer(group[name], whole, location / name) for name in ("data", "indices", "indptr")
-            }
+            layers = {name: Layer(group[name], whole, location / name) for name in ("data", "indices", "indptr")}
         n_rows, width = group.attrs["shape"]
         decoder = plain_decoder(self.name, (n_rows, width), layers["data"].array.dtype, options)
         self.n_features, self.dtype = decoder.n_features, decoder.dtype
         self.grid = free_grid([n_rows], rows_per_partition(n_rows, width, self.dtype))
-        self.partitions = [
-            SparseZarrPartition(region, layers, width, decoder) for region in regions(self.grid)
-        ]
+        self.partitions = [SparseZarrPartition(region, layers, width, decoder) for region in regions(self.grid)]
 
     def fingerprint(self) -> str:
         return self.locations[0].fingerprint()

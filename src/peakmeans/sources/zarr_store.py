@@ -55,9 +55,7 @@ def _open_node(node: Any, location: Location, options: Options) -> Source:
         options.refuse(f"{location.name}, which is an array", "variable")
         parent, name = posixpath.split(location.path)
         return _open_raster(group, location.at(parent), replace(options, variable=name))
-    is_matrix = len(dims) == 2 and not (
-        FEATURE_DIM.fullmatch(dims[0]) or all(map(SPATIAL_DIM.fullmatch, dims))
-    )
+    is_matrix = len(dims) == 2 and not (FEATURE_DIM.fullmatch(dims[0]) or all(map(SPATIAL_DIM.fullmatch, dims)))
     if dims and (not is_matrix or options.feature_dim in dims):
         return _open_lone_raster(node, location, options)
     decoder = plain_decoder(location.name, node.shape, node.dtype, options)
@@ -100,9 +98,7 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
     if not matrices:
         raise InputError(f"The Zarr group {location.name} holds no array of two or more dimensions.")
     fault = "holds several arrays" if options.variable is None else f"has no array {options.variable!r}"
-    raise InputError(
-        f"The Zarr group {location.name} {fault}. Choose one with `variable`: {listed(matrices)}."
-    )
+    raise InputError(f"The Zarr group {location.name} {fault}. Choose one with `variable`: {listed(matrices)}.")
 
 
 def _open_raster(group: zarr.Group, location: Location, options: Options) -> Source:
@@ -111,18 +107,14 @@ def _open_raster(group: zarr.Group, location: Location, options: Options) -> Sou
     with location.reading():
         # Consolidated metadata may be stale, but a store that cannot be listed has nothing else.
         consolidated = False if "http" not in location.protocols else None
-        arrays = dict(
-            zarr.open_group(group.store, path=group.path, mode="r", use_consolidated=consolidated).arrays()
-        )
+        arrays = dict(zarr.open_group(group.store, path=group.path, mode="r", use_consolidated=consolidated).arrays())
         nodes: list[Any] = [group, *arrays.values()]
         coordinates = {name for node in nodes for name in str(node.attrs.get("coordinates", "")).split()}
         dataset = xr.open_zarr(
             group.store,
             group=group.path or None,
             chunks=None,
-            mask_and_scale={
-                name: name in coordinates or _dims(array) == (name,) for name, array in arrays.items()
-            },
+            mask_and_scale={name: name in coordinates or _dims(array) == (name,) for name, array in arrays.items()},
             decode_timedelta=False,
             consolidated=consolidated,
             drop_variables=[name for name, array in arrays.items() if array.ndim and not _dims(array)],
