@@ -14,7 +14,7 @@ from peakmeans.engine.plans import Plan
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import FuzzySums, HardSums, MembershipChange, Totals
 
-MAX_SAMPLE_STEPS = 400
+MAX_SAMPLE_STEPS, REMEMBERED_PASSES, MAX_EXTRAPOLATION = 600, 4, 2.0
 
 
 class Bezdek(Method):
@@ -42,28 +42,45 @@ class Bezdek(Method):
         return Totals(run.centers, *found["fuzzy"])
 
 
-class _OnSample(Method):
-    """Bezdek's iteration with S(V) + T(V₀) − S(V₀) for totals, where S is the sample's and T all rows'."""
+class _Corrected(Method):
+    """Bezdek's iteration with S(V) + T(V₀) − S(V₀) for totals, where S is the sample's and T all rows'.
 
-    def __init__(self, geometry: Geometry, m: float, whole: Totals | None = None, scale: float = 1.0) -> None:
+    `gaps` holds T − S from the last few passes, V₀ first. The others tell how the gap changes between them.
+    """
+
+    def __init__(self, geometry: Geometry, m: float, gaps: list[Totals], scale: float) -> None:
         super().__init__(geometry)
-        self.m, self.whole, self.scale = m, whole, scale
-        self.correction: Totals | None = None
-        self.failed = False
+        self.m, self.gaps, self.scale, self.failed = m, gaps, scale, False
+        self._origin = gaps[0].centers
+        self._changes = [gap.about(self._origin).plus(gaps[0], -1) for gap in gaps[1:]]
+        spans = np.array([gap.centers - self._origin for gap in gaps[1:]]).reshape(-1, self._origin.size)
+        lengths = np.sqrt((spans * spans).sum(axis=1))[:, None] + 1e-300
+        directions = spans / lengths
+        # A ridge, because passes that lie almost on one line say little about any other direction.
+        overlaps = np.einsum("ik,jk->ij", directions, directions) + 0.01 * np.eye(len(spans))
+        self._blend = np.einsum("ij,jk->ik", np.linalg.inv(overlaps), directions) / lengths
 
     def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
-        own = Totals(run.centers, *(yield FuzzySums(run.centers, self.m)))
-        if self.whole is None:
-            return own
-        if self.correction is None:
-            self.correction = self.whole.plus(own, -self.scale)
-        totals = self.correction.about(run.centers).plus(own, self.scale)
+        own = yield FuzzySums(run.centers, self.m)
+        gap, shares = self.gaps[0], np.einsum("ik,k->i", self._blend, (run.centers - self._origin).ravel())
+        for change, share in zip(self._changes, shares.clip(-MAX_EXTRAPOLATION, MAX_EXTRAPOLATION), strict=True):
+            gap = gap.plus(change, share)
+        totals = gap.about(run.centers).plus(own, self.scale)
         self.failed |= bool(totals.weights.min() <= 0)
         return totals
 
 
+class _Plain(Method):
+    def __init__(self, geometry: Geometry, m: float) -> None:
+        super().__init__(geometry)
+        self.m = m
+
+    def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
+        return Totals(run.centers, *(yield FuzzySums(run.centers, self.m)))
+
+
 def converge_on(sample: Sample, centers: NDArray, m: float, geometry: Geometry, rule: Rule) -> NDArray:
-    run = iterate(Run(centers), _OnSample(geometry, m), rule, MAX_SAMPLE_STEPS, look_ahead=True)
+    run = iterate(Run(centers), _Plain(geometry, m), rule, MAX_SAMPLE_STEPS, look_ahead=True)
     return plans.run(sample.dataset, run).centers
 
 
@@ -78,27 +95,38 @@ class CorrectedBezdek(Bezdek):
         self.scale = weight / sample.row_weights.sum()
 
     def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
-        # Any pass after the first may turn out to be the last.
-        totals = yield from super().evaluate(run, last or run.n_iter > 0)
-        plain, promised = run.notes.pop("plain", None), run.notes.pop("promised", np.inf)
-        if not totals.objective <= promised:
-            run.centers = plain
-            totals = yield from super().evaluate(run, True)
-        return totals
+        notes = run.notes
+        while True:
+            # Any pass after the first may turn out to be the last.
+            totals = yield from super().evaluate(run, last or run.n_iter > 0)
+            own = self.sample.dataset.reduce(FuzzySums(run.centers, self.m))
+            gap = [run.centers, totals.plus(own, -self.scale).table]
+            if "promised" not in notes or totals.objective <= notes["promised"]:
+                notes["gaps"] = [gap, *notes.get("gaps", ())][:REMEMBERED_PASSES]
+                notes.pop("promised", None)
+                return totals
+            # The leap did worse than a plain step. Knowing this pass too, try once more; then take the plain step.
+            notes["gaps"] = [notes["gaps"][0], gap, *notes["gaps"][1:]][:REMEMBERED_PASSES]
+            notes["tries"] += 1
+            run.centers = self._solve(run)
 
     def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
-        model = _OnSample(self.geometry, self.m, totals, self.scale)
-        inner = iterate(
-            Run(run.centers),
-            model,
-            lambda *step: model.failed or self.sample_rule(*step),
-            MAX_SAMPLE_STEPS,
-            look_ahead=True,
-        )
-        centers = plans.run(self.sample.dataset, inner).centers
-        if model.failed or not np.isfinite(centers).all():
-            return stepped
-        # The leap stands only if it does as well as the plain step is sure to, up to rounding.
         rounding = 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13
-        run.notes |= {"plain": stepped, "promised": totals.about(stepped).objective * rounding}
-        return centers
+        run.notes |= {"plain": stepped, "promised": totals.about(stepped).objective * rounding, "tries": 0}
+        return self._solve(run)
+
+    def _solve(self, run: Run) -> NDArray:
+        """The corrected sample's fixed point, or else the plain step."""
+        notes = run.notes
+        if notes["tries"] < 2:
+            model = _Corrected(self.geometry, self.m, [Totals(at, table, 0.0) for at, table in notes["gaps"]], self.scale)
+
+            def rule(totals: Totals, steps: NDArray) -> bool:
+                return model.failed or self.sample_rule(totals, steps)
+
+            inner = iterate(Run(model.gaps[0].centers), model, rule, MAX_SAMPLE_STEPS, look_ahead=True)
+            centers = plans.run(self.sample.dataset, inner).centers
+            if not model.failed and np.isfinite(centers).all():
+                return centers
+        del notes["promised"]
+        return notes["plain"]

@@ -16,8 +16,8 @@ from peakmeans.statistics.margins import Anchor, AnchorSums, BoundaryMoves, Boun
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import HardSums, Totals
 
-#: The boundary is this share of the rows, or fewer where they would exceed BOUNDARY_BYTES in all.
-BOUNDARY_SHARE, BOUNDARY_BYTES = 0.1, 160 * 2**20
+#: The boundary is about the first number of bytes, within these shares of the rows; and never more than the second.
+BOUNDARY_SHARES, BOUNDARY_BYTES = (0.08, 0.35), (2**22, 160 * 2**20)
 #: How many times the cut the centres may drift, where the next pass is left to verify.
 OVERSHOOT = 4.0
 #: Below this many multiply-adds for a row, its distances cost less than its bounds.
@@ -49,7 +49,8 @@ def _refill(totals: Totals) -> Plan[Totals]:
 
 
 def boundary_share(n_rows: int, n_features: int, n_runs: int) -> float:
-    return min(BOUNDARY_SHARE, BOUNDARY_BYTES / (n_rows * n_runs * (4 * n_features + 4)))
+    usual, most = (nbytes / (n_rows * n_runs * (4 * n_features + 4)) for nbytes in BOUNDARY_BYTES)
+    return min(float(np.clip(usual, *BOUNDARY_SHARES)), most)
 
 
 class BoundaryLloyd(Lloyd):

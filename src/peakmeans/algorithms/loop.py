@@ -23,7 +23,7 @@ class Run:
     #: The last update met the stopping rule.
     settled: bool = False
     converged: bool = False
-    #: What the method carries from one pass to the next: numbers and arrays.
+    #: What the method carries from one pass to the next: numbers, arrays and lists of them.
     notes: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     #: At the final centres.

@@ -20,6 +20,7 @@ from peakmeans.statistics.totals import Totals
 WORTHWHILE = 0.01
 #: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
 FAIR_PART = 0.05
+GENTLE_FAILURES = 4
 
 
 class SwapSearch:
@@ -47,11 +48,7 @@ class SwapSearch:
         k = len(best.centers)
         batch, failures, attempt = max(1, k // 6), 0, 0
         while failures < patience and self.steps_left > 0 and k > 1 and best.objective > 0:
-            if attempt % 2:
-                grown = greedy_seeds(self.sample, k + batch, self.rng, best.centers)
-            else:
-                grown = self._split(best.centers, batch, skip=failures // 2)
-            trial = self.settle(self._prune(self.settle(grown, 3).centers, k))
+            trial = self.settle(self._trial(best.centers, batch, failures, jump=attempt % 2 == 1))
             attempt += 1
             if best.objective - trial.objective > WORTHWHILE * best.objective / k:
                 failures = 0
@@ -59,8 +56,24 @@ class SwapSearch:
                 batch //= 2
             else:
                 failures += 1
-            best = min(best, trial, key=lambda totals: totals.objective)
+            if len(trial.centers) == k and trial.objective < best.objective:
+                best = trial
         return best
+
+    def _trial(self, centers: NDArray, batch: int, failures: int, jump: bool) -> NDArray:
+        """Other centres to try, the more different the more often the search has failed."""
+        k = len(centers)
+        if failures >= GENTLE_FAILURES and jump:
+            kept = self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]
+            return greedy_seeds(self.sample, k, self.rng, centers[kept])
+        if jump:
+            grown = greedy_seeds(self.sample, k + batch, self.rng, centers)
+        else:
+            grown = self._split(centers, batch, skip=failures // 2)
+        if failures >= GENTLE_FAILURES:
+            # The least missed centre is by now always the new one, so drop another.
+            return np.delete(grown, self.rng.integers(k), axis=0)
+        return self._prune(self.settle(grown, 3).centers, k)
 
     def might_gain(self, centers: NDArray, far: Picked) -> bool:
         """Whether a centre among the far rows would save a fair part of what the least missed one does."""

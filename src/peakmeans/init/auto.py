@@ -26,6 +26,7 @@ SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 SEARCH_PASSES, SEARCH_WORK = 20, (5e9, 1e12)
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 2e9
+POLISH_GAIN = 1e-5
 
 
 def geometry_of(survey: Survey) -> Geometry:
@@ -34,7 +35,7 @@ def geometry_of(survey: Survey) -> Geometry:
 
 def search_rows(sample: Sample, k: int, rows: int | None = None) -> Sample:
     """The part of the sample to search on."""
-    head = sample.head(rows or max(SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER * k))
+    head = sample.head(rows or max(SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER * k, len(sample) // 12))
     return head if head is sample or len(first_distinct(head.values, k)) == k else sample
 
 
@@ -42,6 +43,19 @@ def _step_budget(survey: Survey, rows: int, k: int) -> int:
     per_row = k * (survey.data.source.n_features + 4)
     work = min(max(SEARCH_PASSES * survey.moments.n_rows * per_row, SEARCH_WORK[0]), SEARCH_WORK[1])
     return int(work / (rows * per_row))
+
+
+def _polish_steps(survey: Survey, k: int) -> int:
+    return min(200, max(2, _step_budget(survey, len(survey.sample), k) // 4))
+
+
+def patience(k: int, exact: bool) -> int:
+    """Failed swaps in a row that end the search.
+
+    Two or three centres have few ways to be wrong, and among very many a random change is seldom for the better.
+    Small gains are worth a longer search only where they are `exact`, not the sample's noise.
+    """
+    return 3 if k <= 3 else 6 if k > 12 else 32 if exact else 10
 
 
 def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
@@ -59,11 +73,24 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
             name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k
         }
         winner = min(settled, key=lambda name: settled[name].objective)
-        centers = search.improve(settled[winner], patience=8 if whole.complete else 4).centers
+        centers = search.improve(settled[winner], patience(k, sample.complete)).centers
     with whole.dataset.session() as data:
         polish = SwapSearch(whole, data, geometry, rng, 0)
-        steps = min(100, max(2, _step_budget(survey, len(whole), k) // 4))
-        return Opening(polish.settle(centers, steps, gain=0 if whole.complete else 1e-4).centers, winner)
+        gain = 0 if whole.complete else POLISH_GAIN
+        return Opening(polish.settle(centers, _polish_steps(survey, k), gain).centers, winner)
+
+
+def _stratified(sample: Sample, centers: NDArray, far: Picked, weights: NDArray) -> Sample:
+    """The far rows standing for themselves, and the sample for the rest of each cluster's true weight."""
+    k, kernel = len(centers), Centers(centers)
+    labels, best, _ = kernel.nearest(sample.block.values)
+    own = np.where((best <= -far.keys[-1]) & ~np.isin(sample.positions, far.positions), sample.row_weights, 0)
+    rest = weights - np.bincount(kernel.nearest(frozen(far.values)).labels, far.weights, k)
+    held = np.bincount(labels, own, k)
+    rows = sample.extended(far, own * (rest / np.where(held > 0, held, np.inf))[labels])
+    # A cluster too small for the sample is represented by its centre.
+    unseen = np.flatnonzero((held == 0) & (rest > 0))
+    return rows.extended(Picked(unseen, unseen, rest[unseen], centers[unseen].astype(rows.values.dtype)), rows.row_weights)
 
 
 def reconsider(
@@ -71,29 +98,27 @@ def reconsider(
 ) -> tuple[Sample, NDArray] | None:
     """Search again, now that a pass has found the farthest rows and each cluster's true weight.
 
-    The far rows stand for themselves and the sample for the rest, so a tiny far cluster that the sample missed
-    and an outlier that it happened to hold both get their true weight.
-    Returns those weighted rows and better centres, or None if there are none.
+    A tiny far cluster that the sample missed, and an outlier that it happened to hold, now count for what they are.
+    Returns the reweighted sample and better centres, or None if there are none worth another pass.
     """
-    k, kernel = len(centers), Centers(centers)
-    sample = search_rows(survey.projected_sample, k)
-    labels, best, _ = kernel.nearest(sample.block.values)
-    own = np.where((best <= -far.keys[-1]) & ~np.isin(sample.positions, far.positions), sample.row_weights, 0)
-    rest = weights - np.bincount(kernel.nearest(frozen(far.values)).labels, far.weights, k)
-    held = np.bincount(labels, own, k)
-    rows = sample.extended(far, own * (rest / np.where(held > 0, held, np.inf))[labels])
-    # A cluster too small for this part of the sample is represented by its centre.
-    if len(unseen := np.flatnonzero((held == 0) & (rest > 0))):
-        stand_ins = Picked(unseen, unseen, rest[unseen], centers[unseen].astype(rows.values.dtype))
-        rows = rows.extended(stand_ins, rows.row_weights)
+    k, rng, geometry = len(centers), np.random.default_rng(seed), geometry_of(survey)
+    rows = _stratified(search_rows(survey.projected_sample, k), centers, far, weights)
     with rows.dataset.session() as data:
-        rng = np.random.default_rng(seed)
-        search = SwapSearch(rows, data, geometry_of(survey), rng, _step_budget(survey, len(rows), k))
+        search = SwapSearch(rows, data, geometry, rng, _step_budget(survey, len(rows), k))
         if not search.might_gain(centers, far):
             return None
-        before = search.settle(centers)
-        after = search.improve(before, patience=6)
-    return (rows, after.centers) if after.objective < before.objective * (1 - 0.002 / k) else None
+        first = search.settle(centers)
+        if (found := search.improve(first, patience(k, True))) is first:
+            return None
+    rows = _stratified(survey.projected_sample, centers, far, weights)
+    with rows.dataset.session() as data:
+        judge = SwapSearch(rows, data, geometry, rng, 0)
+        before, after = (judge.settle(start, _polish_steps(survey, k), POLISH_GAIN) for start in (centers, found.centers))
+    # The far rows' errors are known exactly. A gain among the others may be the sample's noise, unless it is large.
+    far_before, far_after = (Centers(t.centers).nearest(frozen(far.values)).best.dot(far.weights) for t in (before, after))
+    gain, noise = before.objective - after.objective, 1.0 / np.sqrt(len(rows))
+    certain = abs(far_before - far_after) >= gain > 2e-4 * before.objective
+    return (rows, after.centers) if certain or gain > 2 * noise * before.objective else None
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ from peakmeans.kernels.scans import draw_uniform
 from peakmeans.statistics.lowest import LowestRows, Picked
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
+#: Rows with few features are cheap, so large data gives more of them, which saves passes.
+NARROW_SAMPLE_VALUES = 2**19
 
 
-def sample_size(n_clusters: int, n_features: int) -> int:
+def sample_size(n_clusters: int, n_features: int, n_rows: int = 0) -> int:
     """It ignores the dtype, so that float32 and float64 copies of the data draw the same rows."""
-    wanted = max(SAMPLE_ROWS, ROWS_PER_CLUSTER * n_clusters)
+    wanted = max(SAMPLE_ROWS, ROWS_PER_CLUSTER * n_clusters, min(NARROW_SAMPLE_VALUES // n_features, n_rows // 4))
     return max(min(wanted, SAMPLE_BYTES // (4 * n_features)), 4 * n_clusters)
 
 

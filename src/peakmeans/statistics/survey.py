@@ -62,7 +62,7 @@ def take_survey(
     """Make the first pass, and refuse data that cannot give `n_clusters` clusters."""
     kind, source = metric_kind(metric), data.source
     data = data.through(Space(kind) if kind == "cosine" else None)
-    sampler = SampleOf(sample_size(n_clusters, source.n_features), seed)
+    sampler = SampleOf(sample_size(n_clusters, source.n_features, source.n_rows), seed)
     pairs = kind in ("mahalanobis", "matrix")
     moments, pieces, *totals = data.reduce(Together([MomentsOf(pairs), sampler, *riders]))
     if not moments.n_rows:
