@@ -83,6 +83,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         sums = HardSums(self._points) if self._m is None else FuzzySums(self._points, self._m)
         return -data.reduce(sums).objective * self._space.objective_scale
 
+    def validity(self, X: Any, sample_weight: Any = None) -> dict[str, float]:
+        """The validity indices on `X`, in the metric, from two passes. Fuzzy c-means adds those of memberships.
+
+        All are exact except that, on more than a few thousand rows, "silhouette" is an `Estimate`: a kind of float.
+        """
+        from peakmeans.engine.plans import run
+        from peakmeans.validity.passes import Solution, assess
+
+        data = self._open(X, sample_weight).through(self._space.view)
+        return run(data, assess([Solution(self._points, self._m)], self._space.spherical))[0]
+
     def write(
         self,
         X: Any,

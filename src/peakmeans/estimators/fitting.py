@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.job import Statistic
 from peakmeans.errors import InputError
 from peakmeans.estimators.attempt import Attempt
 from peakmeans.estimators.settings import as_seed, check_size
@@ -18,15 +19,17 @@ if TYPE_CHECKING:
     from peakmeans.estimators.base import Clusterer
 
 
-def survey_for(data: Dataset, start: Start, metric: object, n_clusters: int, seed: int) -> Survey:
-    """The first pass, with whatever the start needs of it as the only rider."""
+def survey_for(
+    data: Dataset, start: Start, metric: object, n_clusters: int, seed: int, riders: Sequence[Statistic[Any]] = ()
+) -> Survey:
+    """The first pass. Whatever the start needs of it rides before `riders`."""
     check_size(data.source, n_clusters)
     rider = start.rider(data.source.n_rows, data.source.n_features)
-    return take_survey(data, metric, n_clusters, seed, [] if rider is None else [rider])
+    return take_survey(data, metric, n_clusters, seed, riders if rider is None else [rider, *riders])
 
 
-def fit_together(models: Sequence[Clusterer], data: Dataset) -> Survey:
-    """Fit estimators that differ only in `n_clusters`, and return the survey of the data."""
+def fit_together(models: Sequence[Clusterer], data: Dataset, riders: Sequence[Statistic[Any]] = ()) -> Survey:
+    """Fit estimators that differ only in `n_clusters`. The survey's last riders are the totals of `riders`."""
     for model in models:
         model._check_settings()
     lead, source = models[0], data.source
@@ -35,7 +38,7 @@ def fit_together(models: Sequence[Clusterer], data: Dataset) -> Survey:
         1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
     )
     with data.session() as live:
-        survey = survey_for(live, start, lead.metric, max(model.n_clusters for model in models), seed)
+        survey = survey_for(live, start, lead.metric, max(model.n_clusters for model in models), seed, riders)
         entries = [(model, Request(model.n_clusters, seed + i)) for model in models for i in range(restarts)]
         openings = start.choose(survey, next(iter(survey.riders), None), [request for _, request in entries])
         attempts = [

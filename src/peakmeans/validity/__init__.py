@@ -1,0 +1,1 @@
+"""Validity indices: how well a set of centres fits the rows."""

@@ -1,0 +1,111 @@
+"""The loops behind the validity indices."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.compiling import kernel
+from peakmeans.kernels.power import exp2, log2
+from peakmeans.kernels.tiles import all_distances, load_tile, round_up
+from peakmeans.kernels.vectors import (
+    fill,
+    fma,
+    lanes,
+    load,
+    load_quad,
+    load_some,
+    minimum,
+    quad,
+    select,
+    spread,
+    sqrt,
+    store,
+    total,
+)
+
+
+@kernel
+def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: int, m: float, sums: NDArray) -> None:
+    """Add Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres, to the four `sums`.
+
+    In the terms of `fuzzy.py`, uᵢ = tᵢ / S. So each is a sum over tᵢ, scaled once S is known, and no uᵢ is formed.
+    """
+    n, d = values.shape
+    width = lanes(values)
+    tile, table = np.empty(round_up(d, 4) * width, values.dtype), np.empty(4 * len(fours) * width, values.dtype)
+    by_row, found = np.empty((4, width)), quad(0.0, 0.0, 0.0, 0.0)
+    for first in range(0, n, width):
+        load_tile(values, first, tile, np.intp(0))
+        all_distances(tile, np.intp(0), fours, table, np.intp(0), width)
+        least = load(table, 0)
+        for centre in range(1, k):
+            least = minimum(least, load(table, centre * width))
+        ones = rest = squares = logarithms = lengths = fill(values, 0.0)
+        for centre in range(k):
+            distance = load(table, centre * width)
+            ratio = select(distance > least, least / distance, 1.0)
+            logarithm = log2(ratio) * (1 / (m - 1))
+            share = ratio if m == 2 else select(ratio > 0.0, exp2(logarithm), 0.0)
+            ones, rest = select(distance > least, ones, ones + share), select(distance > least, rest + share, rest)
+            squares, logarithms = fma(share, share, squares), fma(share, logarithm, logarithms)
+            lengths = fma(share * ratio, sqrt(distance), lengths)
+        whole = ones + rest
+        # A nearly crisp row's entropy lies in the digits that this sum rounds away.
+        scale, lost = exp2(log2(whole) * -m), rest - (whole - ones)
+        store(by_row, 0, squares / (whole * whole))
+        store(by_row, width, (log2(whole) - logarithms / whole) * math.log(2) + lost / whole)
+        store(by_row, 2 * width, least * whole * scale)
+        store(by_row, 3 * width, lengths * scale)
+        for lane in range(min(width, n - first)):
+            row = quad(by_row[0, lane], by_row[1, lane], by_row[2, lane], by_row[3, lane])
+            found = fma(row, weights[first + lane] if weights.size else 1.0, found)
+    store(sums, 0, load_quad(sums, 0, 4) + found)
+
+
+@kernel
+def add_scatter(values: NDArray, weights: NDArray, labels: NDArray, means: NDArray, sums: NDArray) -> None:
+    """Add w ‖x − mean‖ and w ‖x − mean‖² to each label's row of `sums`, in float64 whatever the rows' dtype."""
+    n, d = values.shape
+    whole = d & -4
+    for row in range(n):
+        label = np.uintp(labels[row])
+        x, mean, squares = row * d, np.intp(label) * d, quad(0.0, 0.0, 0.0, 0.0)
+        for feature in range(0, whole, 4):
+            gap = load_quad(values, x + feature, 4) - load_quad(means, mean + feature, 4)
+            squares = fma(gap, gap, squares)
+        if whole < d:
+            gap = load_quad(values, x + whole, d - whole) - load_quad(means, mean + whole, d - whole)
+            squares = fma(gap, gap, squares)
+        square, weight = total(squares), weights[row] if weights.size else 1.0
+        sums[label, 0] += weight * math.sqrt(square)
+        sums[label, 1] += weight * square
+
+
+@kernel
+def mean_distances(
+    probes: NDArray, groups: NDArray, fours: NDArray, shares: NDArray, ends: NDArray, squared: bool, out: NDArray
+) -> None:
+    """Write each probe's mean distance to its own group of rows, and the least to another, as the two rows of `out`.
+
+    The rows are in `fours`, group after group up to each of `ends`. Their `shares` add up to 1 in each group.
+    `groups` holds the probes' group numbers in the probes' dtype, and `out` has room for whole vectors.
+    """
+    n, d = probes.shape
+    width = lanes(probes)
+    tile, table = np.empty(round_up(d, 4) * width, probes.dtype), np.empty(4 * len(fours) * width, probes.dtype)
+    for first in range(0, n, width):
+        load_tile(probes, first, tile, np.intp(0))
+        all_distances(tile, np.intp(0), fours, table, np.intp(0), width)
+        home, own, other = load_some(groups, first, min(width, n - first)), fill(probes, 0.0), fill(probes, np.inf)
+        for group in range(len(ends)):
+            mean = fill(probes, 0.0)
+            for row in range(ends[group - 1] if group else 0, ends[group]):
+                square = load(table, row * width)
+                mean = fma(square if squared else sqrt(square), spread(shares, row), mean)
+            at_home = (home - group) * (home - group) < 0.5
+            own, other = select(at_home, mean, own), select(at_home, other, minimum(mean, other))
+        store(out, first, own)
+        store(out, out.shape[1] + first, other)

@@ -1,0 +1,119 @@
+"""The two passes that give every index of any number of models.
+
+The first finds each label's mean and weight. The second measures distances to those means, sums the memberships, and
+draws the silhouette's sample.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic, Together
+from peakmeans.engine.plans import Plan
+from peakmeans.errors import InputError
+from peakmeans.kernels.centers import Centers, Sums, in_fours, or_no_weights
+from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.validity import add_membership_sums, add_scatter
+from peakmeans.statistics.sample import uniform_draws
+from peakmeans.statistics.totals import HardSums, Totals
+from peakmeans.validity.indices import Evidence, FuzzyEvidence, evaluate
+from peakmeans.validity.silhouette import Drawn, Strata
+
+#: Every model's sample comes from the same draws, so that sampling noise largely cancels between them.
+SEED = 0x5111
+
+
+class Solution(NamedTuple):
+    """Centres in the metric's space, and the fuzziness; None for K-means."""
+
+    centers: NDArray
+    m: float | None
+
+
+class _LabelSums(HardSums):
+    name = "validity"
+
+    def summarize(self, block: Block) -> Sums:
+        return super().summarize(block.weighty())
+
+
+class _Findings(NamedTuple):
+    scatter: NDArray
+    memberships: NDArray
+    drawn: list[Drawn]
+
+    def plus(self, other: _Findings) -> _Findings:
+        return _Findings(self.scatter + other.scatter, self.memberships + other.memberships, self.drawn + other.drawn)
+
+
+class _Subject:
+    """One solution, and what the first pass found of it."""
+
+    def __init__(self, solution: Solution, totals: Totals) -> None:
+        self.centers, self.m, self.means = Centers(solution.centers), solution.m, totals.means()
+        self.weights = totals.weights
+        # Weights count as repeats of a row, unless they average under 1, where that would leave too few "rows".
+        self.row_weight = min(1.0, self.weights.sum() / totals.counts.sum())
+        self.strata = Strata(totals.counts, totals.weights, self.centers.d)
+
+    def examine(self, block: Block, positions: NDArray, draws: NDArray) -> _Findings:
+        values, labels, memberships = block.values, self.centers.nearest(block.values).labels, np.zeros(4)
+        if self.m is not None:
+            fours = in_fours(self.centers.points.astype(values.dtype), np.inf)
+            add_membership_sums(values, or_no_weights(block.weights), fours, self.centers.k, self.m, memberships)
+        drawn = self.strata.draw(block, labels, positions, draws)
+        return _Findings(_scatter(block, labels, self.means), memberships, [drawn] if len(drawn.labels) else [])
+
+    def indices(self, found: _Findings, mean: NDArray, from_mean: float, spherical: bool) -> dict[str, float]:
+        used, drawn = self.weights > 0, Drawn(*map(np.concatenate, zip(*found.drawn, strict=True)))
+        sizes, lengths, squares = np.column_stack([self.weights, found.scatter])[used].T / self.row_weight
+        fuzzy = FuzzyEvidence(*np.append(found.memberships, from_mean) / self.row_weight)
+        silhouette = self.strata.silhouette(drawn, self.row_weight, spherical)
+        evidence = Evidence(self.centers.points, mean, self.means[used], sizes, lengths, squares, silhouette, fuzzy)
+        return evaluate(evidence, self.m is not None)
+
+
+def _scatter(block: Block, labels: NDArray, means: NDArray) -> NDArray:
+    sums = np.zeros((len(means), 2))
+    add_scatter(block.values, or_no_weights(block.weights), labels, frozen(np.ascontiguousarray(means)), sums)
+    return sums
+
+
+_Summary = tuple[float, list[_Findings]]
+
+
+class _Examination(Statistic[_Summary]):
+    """Σ w ‖x − x̄‖, and each subject's findings."""
+
+    name = "validity"
+
+    def __init__(self, subjects: Sequence[_Subject], mean: NDArray) -> None:
+        self.subjects, self.mean = subjects, mean
+        self.cost = sum(16 + subject.centers.k * (1 if subject.m is None else 5) for subject in subjects)
+
+    def summarize(self, block: Block) -> _Summary:
+        block = block.weighty()
+        positions = block.positions()
+        draws = uniform_draws(positions, SEED)
+        from_mean = _scatter(block, np.zeros(len(positions), np.int32), self.mean[None])[0, 0]
+        return from_mean, [subject.examine(block, positions, draws) for subject in self.subjects]
+
+    def merge(self, left: _Summary, right: _Summary) -> _Summary:
+        return left[0] + right[0], list(map(_Findings.plus, left[1], right[1]))
+
+
+def assess(solutions: Sequence[Solution], spherical: bool) -> Plan[list[dict[str, float]]]:
+    """Each solution's indices. The plan runs on the data as seen through the solutions' metric."""
+    sums = yield Together([_LabelSums(solution.centers) for solution in solutions])
+    totals = [Totals(solution.centers, *own) for solution, own in zip(solutions, sums, strict=True)]
+    if not totals[0].weights.any():
+        raise InputError("Validity needs rows, and every row has a missing value or no weight.")
+    mean = np.average(totals[0].means(), axis=0, weights=totals[0].weights)
+    subjects = list(map(_Subject, solutions, totals))
+    from_mean, findings = yield _Examination(subjects, mean)
+    return [subject.indices(own, mean, from_mean, spherical) for subject, own in zip(subjects, findings, strict=True)]

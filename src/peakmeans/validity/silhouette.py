@@ -1,0 +1,84 @@
+"""The silhouette, from a sample stratified by cluster. All pairs of rows would cost n²."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.kernels.centers import in_fours
+from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.validity import mean_distances
+
+#: The sample's size, in rows and in values; but no cluster is cut to fewer than LEAST_ROWS.
+SAMPLE_ROWS, SAMPLE_VALUES, LEAST_ROWS = 5000, 2**21, 16
+
+
+class Estimate(float):
+    """A figure that comes from a sample."""
+
+    def __repr__(self) -> str:
+        return f"Estimate({float(self):.4g})"
+
+    __str__ = float.__repr__
+
+
+class Drawn(NamedTuple):
+    values: NDArray
+    labels: NDArray
+    positions: NDArray
+    weights: NDArray
+    #: Of being drawn.
+    chances: NDArray
+
+
+class Strata:
+    """Each cluster gives half the sample in proportion to its weight and half equally; a small one gives every row."""
+
+    def __init__(self, counts: NDArray, weights: NDArray, n_features: int) -> None:
+        size = min(SAMPLE_ROWS, SAMPLE_VALUES // n_features)
+        quotas = np.maximum(size / 2 * (weights / weights.sum() + 1 / len(counts)), LEAST_ROWS)
+        whole = (counts <= quotas) | (counts.sum() <= size)
+        self.weights, self.complete = weights, bool(whole.all())
+        #: A row's chance is its weight times its cluster's rate, up to 1.
+        self.rates = np.divide(quotas, weights, out=np.full(len(counts), np.inf), where=~whole)
+
+    def draw(self, block: Block, labels: NDArray, positions: NDArray, draws: NDArray) -> Drawn:
+        """The block's rows whose uniform draws are within their chances."""
+        chances = self.rates.take(labels) if block.weights is None else self.rates.take(labels) * block.weights
+        rows = np.flatnonzero(draws <= chances)
+        weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
+        return Drawn(block.values[rows], labels[rows], positions[rows], weights, np.minimum(chances[rows], 1))
+
+    def silhouette(self, drawn: Drawn, row_weight: float, spherical: bool) -> float:
+        """The weighted mean of (b − a) / max(a, b). A row counts as `weight / row_weight` copies of itself."""
+        order = np.lexsort((drawn.positions, drawn.labels))
+        values, labels, _, weights, chances = (part[order] for part in drawn)
+        present, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        if len(present) < 2:
+            return math.nan
+        shares = weights / chances
+        shares /= np.bincount(groups, shares)[groups]
+        values = values.astype(np.float64) if self.complete else values
+        # With very many clusters the sample outgrows its size; then all of it is measured to, and part of it from.
+        probes = slice(None, None, max(1, len(values) // SAMPLE_ROWS))
+        own, other = _mean_distances(values, groups, shares, sizes.cumsum(), probes, spherical)
+        # A row is not its own neighbour, but its further copies are.
+        neighbours = (1 - shares + np.maximum(weights - row_weight, 0) / self.weights[labels])[probes]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own = own / neighbours
+            widths = np.nan_to_num((other - own) / np.maximum(own, other))
+        mean = float(np.average(widths, weights=(shares * self.weights[labels])[probes]))
+        return mean if self.complete and probes.step == 1 else Estimate(mean)
+
+
+def _mean_distances(
+    values: NDArray, groups: NDArray, shares: NDArray, ends: NDArray, probes: slice, squared: bool
+) -> NDArray:
+    rows, homes = frozen(np.ascontiguousarray(values[probes])), groups[probes].astype(values.dtype)
+    out = np.empty((2, len(rows) + 16))
+    mean_distances(rows, homes, in_fours(values, 0), shares.astype(values.dtype), ends, squared, out)
+    return out[:, : len(rows)]
