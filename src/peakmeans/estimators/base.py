@@ -124,6 +124,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         save(self, path, overwrite=overwrite, storage_options=storage_options)
 
+    def _html_repr(self) -> str:
+        """What scikit-learn shows in a notebook: once fitted, the results in place of its diagram."""
+        from peakmeans.estimators.notebook import model_view
+
+        return model_view(self) if hasattr(self, "cluster_centers_") else super()._html_repr()
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
