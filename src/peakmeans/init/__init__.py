@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from peakmeans.errors import InputError
+from peakmeans.init.aldaoud import AlDaoud
 from peakmeans.init.auto import Auto
 from peakmeans.init.base import Start
+from peakmeans.init.elagha import ElAgha
 from peakmeans.init.given import Given
+from peakmeans.init.inofrep import InoFrep
+from peakmeans.init.parallel import KMeansParallel
 from peakmeans.init.plusplus import KMeansPlusPlus
+from peakmeans.init.random import Random
 
-STARTS: dict[str, type[Start]] = {start.name: start for start in (Auto, KMeansPlusPlus)}
+STARTS: dict[str, type[Start]] = {
+    start.name: start for start in (Auto, InoFrep, ElAgha, AlDaoud, KMeansPlusPlus, KMeansParallel, Random)
+}
 
 
 def as_start(init: Any) -> Start:

@@ -1,0 +1,31 @@
+"""ElAgha's start (El Agha and Ashour 2012): random points near the diagonal of the data's bounding box."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.init.base import Opening, Request, Start
+from peakmeans.init.random import completed
+from peakmeans.statistics.survey import Survey
+
+
+@dataclass(frozen=True)
+class ElAgha(Start):
+    """With w = (max − min) / k for each feature, centre i is min + i·w + U(0, w) − U(0, w/2)."""
+
+    name, restarts = "elagha", 10
+
+    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+        return [Opening(completed(survey, _near_diagonal(survey, *r), r), self.name) for r in requests]
+
+
+def _near_diagonal(survey: Survey, k: int, seed: int) -> NDArray:
+    low, high = survey.moments.low, survey.moments.high
+    forth, back = np.random.default_rng(seed).random((2, k, len(low)))
+    centers = low + (np.arange(k)[:, None] + forth - back / 2) * ((high - low) / k)
+    return survey.space.project(centers) if survey.space.spherical else centers

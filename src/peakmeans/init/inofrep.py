@@ -1,0 +1,83 @@
+"""InoFrep (Cebeci and Cebeci 2020): the rows nearest the peaks of the frequency polygon that has most."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.job import Statistic
+from peakmeans.init.base import Opening, Request, Start
+from peakmeans.init.bins import check_bins, most_bins
+from peakmeans.init.fetching import rows_at
+from peakmeans.init.peaks import check_threshold
+from peakmeans.init.polygons import count_polygons, first_count
+from peakmeans.init.random import completed, shuffled
+from peakmeans.statistics.distinct import first_distinct
+from peakmeans.statistics.histogram import Histogram, HistogramOf
+from peakmeans.statistics.survey import Survey
+
+
+@dataclass(frozen=True)
+class InoFrep(Start):
+    """It adds no pass to the first: the histogram knows the row nearest each peak, and only those are fetched.
+
+    Parameters
+    ----------
+    bins
+        As in `frequency_polygons`.
+    threshold
+        Bins with fewer rows than this are dropped before peaks are sought.
+    """
+
+    name = "inofrep"
+
+    bins: int | str = 20
+    threshold: float = 1
+
+    def __post_init__(self) -> None:
+        check_bins(self.bins)
+        check_threshold(self.threshold)
+
+    def rider(self, n_rows: int, n_features: int) -> Statistic[Any]:
+        return first_count(self.bins, n_rows, n_features, extremes=True)
+
+    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+        polygons = count_polygons(survey.data, self.bins, ridden)
+        feature = polygons.selected(self.threshold).feature
+        peaks = polygons[feature].peaks(self.threshold)
+        values, positions = self._extremes(survey, ridden[0], feature)
+        most = max(request.n_clusters for request in requests)
+        highest = peaks.values[np.argsort(-peaks.counts, kind="stable")][:most]
+        nearest = np.array([_nearest(values, positions, peak) for peak in highest], np.int64)
+        # The rows at the peaks; then random rows; then rows whose value is too rare for the sample.
+        sample, wanted = survey.sample, []
+        for k, seed in requests:
+            order = shuffled(sample, seed) if k > len(nearest) else nearest[:0]
+            column = np.concatenate([values[nearest], sample.values[order, feature], values])
+            rows = np.concatenate([positions[nearest], sample.positions[order], positions])
+            wanted.append(rows[first_distinct(column[:, None], k)])
+        return [
+            Opening(completed(survey, centers, request), self.name)
+            for centers, request in zip(rows_at(survey, wanted), requests, strict=True)
+        ]
+
+    def _extremes(self, survey: Survey, histogram: Histogram, feature: int) -> tuple[NDArray, NDArray]:
+        if histogram.cells.ends.size:
+            return histogram.extremes(feature)
+        # The data was too wide to track them for every feature.
+        limit = most_bins(self.bins, survey.data.source.n_rows)
+        alone = survey.data.reduce(HistogramOf(limit, slice(feature, feature + 1), extremes=True))
+        assert alone is not None
+        return alone.extremes(0)
+
+
+def _nearest(values: NDArray, positions: NDArray, peak: float) -> int:
+    """Distances that differ only by rounding are a tie, which the first row wins."""
+    distances = np.abs(values - peak)
+    rounding = 4 * np.spacing(abs(peak) + distances.min())
+    tied = np.flatnonzero(distances <= distances.min() + rounding)
+    return int(tied[positions[tied].argmin()])

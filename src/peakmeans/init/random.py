@@ -1,0 +1,43 @@
+"""Random rows: the InoFrep paper's Irand, and what completes any start that falls short."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.init.base import Opening, Request, Start
+from peakmeans.statistics.distinct import first_distinct
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.survey import Survey
+
+
+def shuffled(sample: Sample, seed: int) -> NDArray:
+    """The sample's row numbers in the order of draws without replacement, in proportion to weight."""
+    return np.argsort(np.random.default_rng(seed).exponential(size=len(sample)) / sample.row_weights)
+
+
+def completed(survey: Survey, centers: NDArray, request: Request) -> NDArray:
+    """The centres that are distinct in the data's dtype, and then random rows, up to the number requested."""
+    k, sample, dtype = request.n_clusters, survey.sample, survey.data.source.dtype
+    found, seen = first_distinct(centers.astype(dtype), k), 2 * k
+    if len(found) < k:
+        order, given = shuffled(sample, request.seed), centers
+        # The survey has made sure that the whole sample is enough.
+        while len(found) < k and seen < 16 * len(order):
+            centers = np.concatenate([given, sample.values[order[:seen]]])
+            found, seen = first_distinct(centers.astype(dtype), k), 8 * seen
+    return centers[found].astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Random(Start):
+    """Distinct rows, drawn in proportion to their weights."""
+
+    name, restarts = "random", 10
+
+    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+        return [Opening(completed(survey, survey.sample.values[:0], request), self.name) for request in requests]

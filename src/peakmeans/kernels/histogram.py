@@ -1,0 +1,88 @@
+"""Counting values in the cells of a grid, and rows between splitters."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.compiling import kernel
+from peakmeans.kernels.vectors import load_quad, maximum, minimum, rint, select, store
+
+#: A value counts as this share of its magnitude lower, so that rounding cannot lift it over an edge.
+TOLERANCE = 1e-12
+STRIP = 256
+
+
+@kernel
+def count_cells(
+    values: NDArray, positions: NDArray, layout: NDArray, counts: NDArray, ends: NDArray, rows: NDArray
+) -> None:
+    """Count each value x in the cell numbered ⌈x · scale⌉.
+
+    `layout` has rows, in whole quads, for each feature's scale, its lowest and highest cell number, and what turns a
+    number into an index. Unless they are empty, `ends` takes each cell's least x and −x, and `rows` their positions.
+    """
+    n, d = values.shape
+    stride = layout.shape[1]
+    cells = np.empty(4 * STRIP, np.uint32)
+    for start in range(0, n, STRIP):
+        length = min(STRIP, n - start)
+        for feature in range(0, d, 4):
+            present = min(4, d - feature)
+            scale, first = load_quad(layout, feature, 4), load_quad(layout, stride + feature, 4)
+            last, shift = load_quad(layout, 2 * stride + feature, 4), load_quad(layout, 3 * stride + feature, 4)
+            for row in range(length):
+                x = load_quad(values, (start + row) * d + feature, present)
+                place = minimum(x * (1 - TOLERANCE), x * (1 + TOLERANCE)) * scale
+                near = rint(place)
+                store(cells, 4 * row, minimum(maximum(select(near < place, near + 1.0, near), first), last) + shift)
+            for i in range(np.uintp(4 * length)):
+                counts[cells[i]] += 1
+            for lane in range(present if ends.size else 0):
+                for row in range(length):
+                    cell = cells[np.uintp(4 * row + lane)]
+                    value = values[np.uintp(start + row), np.uintp(feature + lane)]
+                    if value < ends[cell, 0]:
+                        ends[cell, 0], rows[cell, 0] = value, positions[start + row]
+                    if -value < ends[cell, 1]:
+                        ends[cell, 1], rows[cell, 1] = -value, positions[start + row]
+
+
+@kernel
+def pour(
+    moves: NDArray, counts: NDArray, ends: NDArray, rows: NDArray, totals: NDArray, least: NDArray, firsts: NDArray
+) -> None:
+    """Add cells to those of a coarser grid: `counts` to `totals`, `ends` to `least` and `rows` to `firsts`.
+
+    `moves` has a row for each feature: how many cells make a coarse one; then for each grid, the lowest cell's number
+    and index, and how many cells there are. Whatever lies outside the coarse grid goes to its nearest end.
+    """
+    for feature in range(len(moves)):
+        ratio, number, source = moves[feature, 0], moves[feature, 1], moves[feature, 2]
+        for i in range(moves[feature, 3]):
+            if not counts[source + i]:
+                continue
+            coarse = -(-(number + i) // ratio) - moves[feature, 4]
+            cell = moves[feature, 5] + min(max(coarse, 0), moves[feature, 6] - 1)
+            totals[cell] += counts[source + i]
+            for side in range(2 if least.size else 0):
+                end, row = ends[source + i, side], rows[source + i, side]
+                if end < least[cell, side] or (end == least[cell, side] and row < firsts[cell, side]):
+                    least[cell, side], firsts[cell, side] = end, row
+
+
+@kernel
+def find_buckets(values: NDArray, positions: NDArray, splitters: NDArray, out: NDArray) -> None:
+    """Add to `out` the number of (value, position) pairs in `splitters` that sort before each row's.
+
+    The splitters are sorted, and padded with at least one infinity to a power of two.
+    """
+    for start in range(0, len(values), STRIP):
+        step = len(splitters) // 2
+        # Level by level, so that the rows' searches overlap.
+        while step:
+            for row in range(np.uintp(start), np.uintp(min(start + STRIP, len(values)))):
+                probe = np.uintp(out[row] + step - 1)
+                value, position = splitters[probe, 0], splitters[probe, 1]
+                out[row] += step * ((value < values[row]) | ((value == values[row]) & (position < positions[row])))
+            step //= 2
