@@ -1,0 +1,77 @@
+"""`peakmeans demo`: the main job, from start to finish, on a photograph that scikit-learn ships."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from peakmeans.cli import results, summary, terminal
+from peakmeans.cli.options import AsJson, Clusters, Labelling, Running
+
+if TYPE_CHECKING:
+    from peakmeans.sources.location import Location
+
+PHOTO, PICTURE = "photo.zarr", "clusters.png"
+CREDIT = "china.jpg, by danielbuechele (CC BY 2.0), from scikit-learn"
+TILE = 128
+
+
+def demo(
+    n_clusters: Clusters = 5,
+    out: Annotated[
+        str, Option("--out", "-o", metavar="DIR", help="A new folder, or that of an earlier demo.")
+    ] = "peakmeans-demo",
+    workers: Annotated[int, Option(metavar="N", help="How many local worker processes.")] = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Cluster a photograph's pixels on a local Dask cluster."""
+    from peakmeans.engine.opening import open_dataset
+    from peakmeans.estimators.fuzzy import FuzzyCMeans
+    from peakmeans.outputs.staging import staged
+    from peakmeans.sources.location import Location
+
+    folder = Location(out)
+    results.check_replaceable(folder, (*results.RESULT_NAMES, PHOTO, PICTURE), PICTURE)
+    with staged(folder, overwrite=True) as stage:
+        terminal.note(f"Storing a photograph as Zarr, in tiles of {TILE} × {TILE} pixels.")
+        _store_photo(stage / PHOTO)
+        terminal.note(f"Clustering its pixels with InoFrep and fuzzy c-means on {summary.counted(workers, 'worker')}.")
+        with Running(workers=workers).working():
+            data, began = open_dataset((stage / PHOTO).path), time.perf_counter()
+            model = FuzzyCMeans(n_clusters, init="inofrep", random_state=0).fit(data)
+            result = summary.of_fit(model, data.source) | {"seconds": time.perf_counter() - began}
+            result |= {"data": (stage / PHOTO).name, "credit": CREDIT}
+            outputs = results.fill(stage, model, data, Labelling(memberships=True), result)
+        _paint(stage / "labels.zarr", model.cluster_centers_, stage / PICTURE)
+    terminal.show(result | {"outputs": outputs | {"picture": (stage / PICTURE).name}}, as_json, _lines)
+
+
+def _store_photo(place: "Location") -> None:
+    import numpy as np
+    import xarray as xr
+    from sklearn.datasets import load_sample_image
+
+    from peakmeans.sources.zarr_location import store_at
+
+    photo = xr.Dataset({"photo": (("y", "x", "band"), load_sample_image("china.jpg"))}, attrs={"credit": CREDIT})
+    photo["band"] = "band", np.array(["red", "green", "blue"], object)
+    encoding = {"photo": {"chunks": (TILE, TILE, 3)}}
+    photo.to_zarr(store_at(place, read_only=False), encoding=encoding, consolidated=False)
+
+
+def _paint(labels: "Location", colours: Any, picture: "Location") -> None:
+    """Each pixel in the colour of its centre."""
+    import zarr
+    from PIL import Image
+
+    from peakmeans.sources.zarr_location import store_at
+
+    label_map = zarr.open_array(store_at(labels), path="label", mode="r")[:]
+    with picture.writing(), picture.fs.open(picture.path, "wb") as file:
+        Image.fromarray(colours.round().astype("uint8")[label_map]).save(file, "PNG")
+
+
+def _lines(result: dict[str, Any]) -> Iterator[str]:
+    yield summary.field("Photograph", result["credit"])
+    yield from summary.fit_lines(result)

@@ -1,0 +1,180 @@
+"""The options that commands share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from peakmeans.cli import terminal, values
+from peakmeans.errors import InputError
+
+if TYPE_CHECKING:
+    from peakmeans.engine.dataset import Dataset
+    from peakmeans.estimators.base import Clusterer
+    from peakmeans.sources.location import Location
+
+Data = Annotated[str, Argument(metavar="DATA", help="Zarr, Parquet, CSV or .npy: a path, a quoted glob or a URL.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
+StorageOptions = Annotated[
+    list[str] | None,
+    Option("--storage-options", metavar="KEY=VALUE", help="For fsspec. Repeat it, or give a JSON object."),
+]
+Clusters = Annotated[int, Option("-k", "--n-clusters", metavar="K", help="How many clusters to find.")]
+Method = Annotated[Literal["kmeans", "fcm"], Option(help="K-means or fuzzy c-means.")]
+START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random"
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The arguments of `open_dataset`."""
+
+    columns: Annotated[
+        list[str] | None, _text("A,B", "The features. By default, the numeric columns that are not identifiers.")
+    ] = None
+    keep: Annotated[list[str] | None, _text("A,B", "More columns to carry to the output.")] = None
+    weights: Annotated[str | None, _text("NAME", "The column or variable that weights the rows.")] = None
+    variable: Annotated[str | None, _text("NAME", "The array to read in a Zarr group.")] = None
+    feature_dim: Annotated[str | None, _text("NAME", "The dimension that holds the features.")] = None
+    nodata: Annotated[float | None, _text("NUMBER", "A value that marks missing data.")] = None
+    cache: Annotated[str, _text("SIZE", "Memory in each process for blocks kept between passes; 0 for none.")] = "auto"
+    storage_options: StorageOptions = None
+
+    def open(self, data: str, expected: Sequence[str] | None = None) -> "Dataset":
+        """`expected` is a model's feature names."""
+        from peakmeans.engine.dataset import Dataset
+        from peakmeans.engine.opening import as_dataset, open_dataset
+        from peakmeans.sources import open_source
+
+        columns = values.items(self.columns)
+        options: dict[str, Any] = {
+            "columns": None if columns is None else [values.name_or_position(column) for column in columns],
+            "keep": values.items(self.keep),
+            "weights": self.weights,
+            "variable": self.variable,
+            "feature_dim": self.feature_dim and values.name_or_position(self.feature_dim),
+            "nodata": self.nodata,
+            "storage_options": values.storage_options(self.storage_options),
+        }
+        if expected is not None and columns is None:
+            # The other columns need not be readable.
+            return Dataset(open_source(data, **options, expected=expected), cache=0)
+        return as_dataset(open_dataset(data, **options, cache=self.cache), expected=expected)
+
+    def storage_for(self, path: str, data: str) -> dict[str, Any]:
+        """The storage options are those of the data's service, and no other is shown them."""
+        shared = _service(data) is None or _service(data) == _service(path)
+        return values.storage_options(self.storage_options) if shared else {}
+
+    def locate(self, path: str, data: str) -> "Location":
+        from peakmeans.sources.location import Location
+
+        return Location(path, self.storage_for(path, data))
+
+
+def _service(url: str) -> str | None:
+    protocol, remote, rest = url.partition("://")
+    if not remote or protocol == "file":
+        return None
+    # In an object store's URL the host's place is taken by a bucket.
+    return protocol if protocol in ("s3", "s3a", "gs", "gcs", "az", "abfs") else f"{protocol}://{rest.split('/')[0]}"
+
+
+@dataclass(frozen=True)
+class Iterating:
+    """The estimators' parameters that do not concern the start. None stands for the estimator's default."""
+
+    metric: Annotated[
+        str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, or a norm matrix.", "--metric")
+    ] = "euclidean"
+    m: Annotated[
+        str | None, _text("M", "FCM's fuzziness, above 1. By default 2, or less if centres merge.", "-m", "--m")
+    ] = None
+    stop: Annotated[Literal["centers", "memberships"] | None, Option(help="What FCM's --tol applies to.")] = None
+    tol: Annotated[float | None, _text("NUMBER", "The stopping tolerance: 1e-4 for K-means, 1e-8 for FCM.")] = None
+    max_iter: Annotated[int | None, _text("N", "The most centre updates; 300 by default.")] = None
+    random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
+
+    def parameters(self, method: str, data: str, reading: Reading, dataset: "Dataset") -> dict[str, Any]:
+        if method != "fcm" and (self.m or self.stop):
+            raise InputError(f"{'-m' if self.m else '--stop'} applies to fuzzy c-means. Add --method fcm.")
+        metric: Any = self.metric
+        if values.is_matrix(metric):
+            metric = values.matrix(metric, reading.storage_for(metric, data), dataset.source.feature_names, square=True)
+        given = vars(self) | {"metric": metric, "m": self.m and values.number_or_word(self.m)}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Estimating(Iterating):
+    """All of the estimators' parameters but `n_clusters`."""
+
+    method: Method = "kmeans"
+    init: Annotated[
+        str, _text("NAME|FILE", f"The start: {START_NAMES}, or the centres. Settings follow colons: inofrep:bins=30.")
+    ] = "auto"
+    n_init: Annotated[str, _text("N", "Restarts. auto is 10 for random and elagha, and otherwise 1.")] = "auto"
+    algorithm: Annotated[str, _text("NAME", "lloyd (K-means) and bezdek (FCM) make one pass an iteration.")] = "auto"
+    checkpoint: Annotated[str | None, _text("FILE", "Keep the fit's progress here, and resume from it.")] = None
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Print each iteration.")] = False
+
+    def estimator(self, n_clusters: int, data: str, reading: Reading, dataset: "Dataset") -> "Clusterer":
+        from peakmeans.estimators.loading import ESTIMATORS
+
+        if values.is_matrix(self.init):
+            init = values.matrix(self.init, reading.storage_for(self.init, data), dataset.source.feature_names)
+        else:
+            init = values.start(self.init)
+        parameters = self.parameters(self.method, data, reading, dataset)
+        parameters |= {"n_clusters": n_clusters, "init": init, "n_init": values.number_or_word(self.n_init)}
+        model = ESTIMATORS[parameters.pop("method")](**parameters | {"verbose": int(self.verbose)})
+        model._check_settings()  # Before a cluster is started for nothing.
+        return model
+
+
+@dataclass(frozen=True)
+class Running:
+    """Where the work runs."""
+
+    scheduler: Annotated[str | None, _text("ADDRESS", "Run on this Dask cluster, rather than on threads.")] = None
+    scheduler_file: Annotated[str | None, _text("FILE", "Run on the Dask cluster that this file names.")] = None
+    workers: Annotated[int | None, _text("N", "Run on this many local worker processes.")] = None
+    memory_limit: Annotated[str | None, _text("SIZE", "The memory of each local worker, such as 2GB.")] = None
+
+    @contextmanager
+    def connected(self) -> Iterator[Any]:
+        """Gives the client, or None for threads."""
+        from peakmeans.engine.connecting import connect
+
+        with connect(**vars(self)) as client:
+            yield client
+
+    @contextmanager
+    def working(self) -> Iterator[Any]:
+        """Connected, with progress shown."""
+        with terminal.showing_progress(), self.connected() as client:
+            yield client
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What is written for each row."""
+
+    memberships: Annotated[bool, Option("--memberships", help="Also write each row's k memberships.")] = False
+    distances: Annotated[bool, Option("--distances", help="Also write each row's distance to its centre.")] = False
+    format: Annotated[
+        Literal["zarr", "parquet"] | None, Option(help="Of the labels. By default tables give Parquet and arrays Zarr.")
+    ] = None
+    partition_by_label: Annotated[
+        bool, Option("--partition-by-label", help="Write a Parquet folder for each label.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.partition_by_label and self.format == "zarr":
+            raise InputError("--partition-by-label needs --format parquet.")
