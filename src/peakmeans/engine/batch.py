@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from peakmeans.errors import ReadError
 from peakmeans.sources.base import Partition
 
 #: Seconds to wait before each further try at a partition that could not be read.
-RETRY_WAITS = (0.05, 0.2, 0.8)
+RETRY_WAITS = (0.01, 0.02, 0.05, 0.1, 0.3, 0.6)
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,16 @@ class Order:
 
 @dataclass
 class Batch:
-    """Partition numbers, each with its recipe unless the worker should hold it and the recipe is costly."""
+    """Partition numbers, each with its recipe unless the worker should hold it."""
 
     worker: str
     recipes: dict[int, Partition | None]
     #: Partitions that have moved to another worker.
     forget: Sequence[int] = ()
+    #: Partitions that `worker` was the last to visit. Memos about any other may be out of date.
+    at_home: Collection[int] = ()
+    #: Waiting for `worker` costs less than reading the partitions elsewhere.
+    pinned: bool = False
 
     @property
     def inputs(self) -> list[Any]:
@@ -84,7 +88,6 @@ def run_batch(order: Order, holdings: Holdings, worker: str, batch: Batch, *inpu
     """Visit the batch's partitions. Any that cannot be done here is left out, for the client to send again."""
     started = time.perf_counter()
     outcome, remaining = Outcome(), iter(inputs)
-    holdings.forget(batch.forget if worker == batch.worker else ())
     for number, recipe in batch.recipes.items():
         if holdings.closed:
             break
@@ -107,5 +110,7 @@ def _visit_with_retries(job: Job[Any], visit: Visit) -> Any:
         try:
             return job.visit(visit)
         except ReadError:
+            if visit.holdings.closed:
+                raise
             time.sleep(wait)
     return job.visit(visit)

@@ -2,153 +2,159 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
-import itertools
-import queue
+import pickle
+import threading
 import time
-import uuid
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
-import dask.config
 import distributed
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import Task, TaskRef
-from dask.utils import parse_timedelta
 
-from peakmeans._version import __version__
+from peakmeans.engine import on_worker
 from peakmeans.engine.batch import Batch, Order, Outcome, join
+from peakmeans.engine.link import POLL_SECONDS, Link
+from peakmeans.engine.task_graph import round_of
 from peakmeans.errors import ClusterError
 
-#: How many results one merge task, or the client, takes.
-FAN_IN = 8
-#: A bigger order is a task of its own, so that it travels once to each worker and not once for each batch.
-INLINE_BYTES = 2**16
-POLL_SECONDS = 0.25
+#: A round stops waiting for particular workers when nothing has finished for this long.
+STALL_SECONDS = 30
+#: Each of these is Dask's own `allowed-failures` deaths under one task.
+MAX_KILLED_ROUNDS = 3
+SMALL_BYTES = 2**20
+#: The limits of a round that is sent as one message.
+DIRECT_SECONDS, DIRECT_BATCHES = 0.4, 32
 
-
-def _entry_point() -> Callable[..., Any]:
-    """A function that pickles by value, so that the scheduler needs no peakmeans and a worker can explain."""
-    version = __version__
-
-    def call(name: str, *arguments: Any) -> Any:
-        import importlib
-
-        try:
-            found = importlib.import_module("peakmeans._version").__version__
-        except ImportError:
-            found = None
-        if found != version:
-            has = f"has peakmeans {found}" if found else "does not have peakmeans"
-            raise RuntimeError(f"peakmeans: A worker {has}. Install peakmeans {version} on every worker.")
-        return getattr(importlib.import_module("peakmeans.engine.on_worker"), name)(*arguments)
-
-    return call
+_NOTHING = Batch("", {})
+_WARNING_FILTERS = threading.Lock()
 
 
 class Cluster:
     def __init__(self, client: Any, cache: int | None) -> None:
-        self.client, self.cache = client, cache
-        self.token = uuid.uuid4().hex
-        self._rounds = itertools.count()
-        self._call = _entry_point()
+        self.client, self.cache, self.link = client, cache, Link(client)
+        self._killed_rounds = 0
+        #: How long the last round of each job took.
+        self._seconds: dict[str, float] = {}
 
     def workers(self) -> dict[str, int]:
-        """The threads of each worker, as soon as there is one."""
-        wait = parse_timedelta(dask.config.get("peakmeans.worker-wait", "5 minutes"))
-        deadline = time.monotonic() + wait
-        while not (threads := self.client.nthreads()):
-            if time.monotonic() > deadline:
-                raise ClusterError(
-                    f"No worker joined the cluster within {wait:g} s. Start one, or raise the Dask setting "
-                    "peakmeans.worker-wait."
-                )
-            time.sleep(POLL_SECONDS)
-        return dict(sorted(threads.items()))
+        return self.link.workers()
 
     def run(
+        self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
+    ) -> Outcome:
+        """Run the batches. Whatever the cluster loses is left out of the outcome, for the caller to send again."""
+        started, pickled = time.monotonic(), cloudpickle.dumps(order)
+        with self.link.connected():
+            if self._is_short(order, batches) and len(pickled) * len(batches) < SMALL_BYTES:
+                results = self._directly(pickled, batches, advance)
+            else:
+                results = self._as_tasks(order, pickled, batches, graph, advance)
+        outcome = join(order, *map(_outcome, results))
+        self._seconds[order.job.name] = time.monotonic() - started
+        if len(outcome.homes) < sum(len(batch.recipes) for batch in batches):
+            self.link.forget_workers()
+        return outcome
+
+    def close(self) -> None:
+        self.link.close()
+
+    def _is_short(self, order: Order, batches: Sequence[Batch]) -> bool:
+        return (
+            self._seconds.get(order.job.name, DIRECT_SECONDS) < DIRECT_SECONDS
+            and len(batches) <= DIRECT_BATCHES
+            and all(recipe is None for batch in batches for recipe in batch.recipes.values())
+        )
+
+    def _directly(self, order: bytes, batches: Sequence[Batch], advance: Callable[[Batch], None]) -> list[Any]:
+        """Call the workers that hold the rows. It takes a fifth as long as scheduling tasks would."""
+        workers = {batch.worker for batch in batches}
+        arguments = self.link.lease, self.cache, order, [(batch.worker, pickle.dumps(batch)) for batch in batches]
+        call = self.link.start(self.client.run, on_worker.run_own, *arguments, workers=list(workers), on_error="ignore")
+        answers = self._await(call, workers, lambda: False, advance) or {}
+        for batch in batches:
+            advance(batch)
+        return [result for answer in answers.values() for result in pickle.loads(answer)]
+
+    def _as_tasks(
         self,
         order: Order,
+        pickled: bytes,
         batches: Sequence[Batch],
         graph: Mapping[Hashable, Any],
         advance: Callable[[Batch], None],
-    ) -> Outcome:
-        """Run the batches. If the cluster loses them, the outcome is empty and the caller sends them again."""
-        tasks, batch_keys, root_keys = self._graph(order, batches, graph)
-        keys = list(dict.fromkeys([*batch_keys, *root_keys]))
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Sending large graph"
-            )  # Scattered data would not survive a worker.
-            futures = dict(zip(keys, self.client.get(tasks, keys, sync=False), strict=True))
-        roots = [futures[key] for key in root_keys]
+    ) -> list[Any]:
+        work = round_of(order.job.name, pickled, batches, graph, self.link.lease, self.cache)
+        waiting, keys = dict(work.batches), list(dict.fromkeys([*work.batches, *work.roots]))
+        with _large_graphs_allowed() if graph or work.nbytes > SMALL_BYTES else contextlib.nullcontext():
+            futures = dict(zip(keys, self.client.get(work.graph, keys, sync=False), strict=True))
+
+        def take_finished() -> bool:
+            finished = [key for key in waiting if futures[key].status == "finished"]
+            for key in finished:
+                if futures[key].type not in (Outcome, None):
+                    # An error need not wait for the merges. If it has been lost, they will bring it.
+                    with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
+                        _outcome(futures[key].result(timeout=1))
+                if key not in work.roots:
+                    futures.pop(key).release()  # So that it leaves its worker once it is merged.
+                advance(waiting.pop(key))
+            return bool(finished)
+
         try:
-            self._wait(futures, dict(zip(batch_keys, batches, strict=True)), advance)
-            return join(order, *self.client.gather(roots))
-        except (distributed.KilledWorker, distributed.CancelledError):
-            return Outcome()
-        except RuntimeError as error:
-            if str(error).startswith("peakmeans: "):
-                raise ClusterError(str(error).removeprefix("peakmeans: ")) from None
-            raise
+            fetching = self.link.start(self.client.gather, [futures[key] for key in work.roots])
+            pinned_to = {batch.worker for batch in batches if batch.pinned}
+            results = self._await(fetching, pinned_to, take_finished, advance) or []
         finally:
-            for future in [*futures.values(), *roots]:
+            for future in futures.values():
                 future.release()
+        for batch in waiting.values() if results else ():
+            advance(batch)
+        return results
 
-    def close(self) -> None:
-        with contextlib.suppress(OSError, RuntimeError):  # A cluster that is gone holds nothing.
-            self.client.run(self._call, "release", self.token, on_error="ignore")
-
-    def _graph(
-        self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any]
-    ) -> tuple[HighLevelGraph, list[Hashable], list[Hashable]]:
-        suffix = uuid.uuid5(uuid.UUID(self.token), str(next(self._rounds))).hex
-        name = f"peakmeans-{order.job.name.replace(' ', '_')}"
-        free: dict[Hashable, Any] = dict(graph)
-        shared: Any = cloudpickle.dumps(order)
-        if len(shared) > INLINE_BYTES:
-            key: Hashable = f"{name}-order-{suffix}"
-            free[key], shared = Task(key, bytes, shared), TaskRef(key)
-        placed, workers = {}, {}
-        batch_keys: list[Hashable] = [(f"{name}-{suffix}", i) for i in range(len(batches))]
-        for key, batch in zip(batch_keys, batches, strict=True):
-            arguments = shared, self.token, self.cache, cloudpickle.dumps(batch), *map(TaskRef, batch.inputs)
-            # A batch of a Dask collection runs best wherever its chunks were made.
-            (free if batch.inputs else placed)[key] = Task(key, self._call, "run", *arguments)
-            workers[key] = [batch.worker]
-        level, merges = batch_keys, itertools.count()
-        while len(level) > FAN_IN:
-            groups = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)]
-            level = [(f"{name}-merge-{suffix}", next(merges)) for _ in groups]
-            for key, group in zip(level, groups, strict=True):
-                free[key] = Task(key, self._call, "merge", shared, *map(TaskRef, group))
-        # Loose restrictions: a strict one stalls for ever when its worker dies.
-        annotations = {"workers": workers.get, "allow_other_workers": True}
-        layers = {name: MaterializedLayer({**free, **placed}, annotations=annotations)}
-        for key in free:
-            workers.pop(key, None)
-        return HighLevelGraph(layers, {name: set()}), batch_keys, level
-
-    def _wait(
+    def _await(
         self,
-        futures: dict[Hashable, Any],
-        batches: Mapping[Hashable, Batch],
+        call: concurrent.futures.Future,
+        needed: set[str],
+        has_news: Callable[[], bool],
         advance: Callable[[Batch], None],
-    ) -> None:
-        """Wait for every future, dropping each as it ends so that merged results leave the workers."""
-        ended: queue.SimpleQueue[Hashable] = queue.SimpleQueue()
-        for future in futures.values():
-            future.add_done_callback(lambda done: ended.put(done.key))
-        while futures:
-            try:
-                key = ended.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                self.workers()
-                continue
-            future = futures.pop(key)
-            if future.status not in ("finished", "lost", "pending"):
-                future.result()
-            if key in batches:
-                advance(batches[key])
+    ) -> Any:
+        """The call's result, or None if it is lost. Dask itself would wait for ever for a `needed` worker."""
+        last_news = time.monotonic()
+        while not concurrent.futures.wait([call], POLL_SECONDS).done:
+            if has_news():
+                last_news = time.monotonic()
+            advance(_NOTHING)  # The listener may cancel, even while nothing finishes.
+            if needed - self.workers().keys() or (needed and time.monotonic() - last_news > STALL_SECONDS):
+                return None
+        try:
+            result = call.result()
+        except concurrent.futures.CancelledError:
+            return None
+        except distributed.KilledWorker:
+            self._killed_rounds += 1
+            if self._killed_rounds < MAX_KILLED_ROUNDS:
+                return None
+            raise ClusterError(
+                "Workers keep dying under the same work. See their logs: the usual cause is a memory limit "
+                "too low for one chunk of the data."
+            ) from None
+        self._killed_rounds = 0
+        return result
+
+
+def _outcome(result: Any) -> Outcome:
+    """Workers return the errors that are meant for the user."""
+    if isinstance(result, Outcome):
+        return result
+    raise ClusterError(result) if isinstance(result, str) else result
+
+
+@contextlib.contextmanager
+def _large_graphs_allowed() -> Iterator[None]:
+    """Dask advises scattering instead, but scattered data would not survive its worker."""
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield

@@ -68,8 +68,8 @@ def _environment_kept() -> Iterator[None]:
     """Undo what Dask sets in this process for its workers to inherit."""
     import dask.config
 
-    before = {name: os.environ.get(name) for name in dask.config.get("distributed.nanny.pre-spawn-environ")}
-    before["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED")
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"]
+    before = {name: os.environ.get(name) for name in names}
     try:
         yield
     finally:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +20,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.used = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A finalizer may give bytes back at any moment.
 
     def take(self, nbytes: int, limit: float) -> bool:
         with self._lock:
@@ -52,9 +51,11 @@ class Memo:
     def drop(self, slot: Hashable) -> None:
         MEMOS.take(-self._entries.pop(slot, (None, 0))[1], 0)
 
-    def __del__(self) -> None:
+    def clear(self) -> None:
         for slot in list(self._entries):
             self.drop(slot)
+
+    __del__ = clear
 
 
 @dataclass
@@ -90,31 +91,11 @@ class Holdings:
         for number in numbers:
             self.partitions.pop(number, None)
 
+    def clear_memos(self, numbers: Iterable[int]) -> None:
+        for kept in filter(None, map(self.partitions.get, numbers)):
+            for memo in kept.memos:
+                memo.clear()
+
     def close(self) -> None:
         self.closed = True
         self.partitions.clear()
-
-
-_ON_WORKER: dict[str, Holdings] = {}
-#: So that a task which starts after its fit has ended leaves nothing behind.
-_ENDED: deque[str] = deque(maxlen=256)
-_REGISTRY_LOCK = threading.Lock()
-
-
-def holdings_for(token: str, cache: int | None, memory: float, threads: int) -> Holdings:
-    with _REGISTRY_LOCK:
-        if token in _ON_WORKER:
-            return _ON_WORKER[token]
-        holdings = Holdings(cache, memory, threads)
-        if token in _ENDED:
-            holdings.close()
-        else:
-            _ON_WORKER[token] = holdings
-        return holdings
-
-
-def release(token: str) -> None:
-    with _REGISTRY_LOCK:
-        _ENDED.append(token)
-        if (holdings := _ON_WORKER.pop(token, None)) is not None:
-            holdings.close()

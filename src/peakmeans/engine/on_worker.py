@@ -1,24 +1,102 @@
-"""The functions that cluster tasks call."""
+"""What runs on a cluster's workers: the tasks, and the register of what each fit holds there."""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import pickle
+import threading
+from collections import deque
+from functools import partial
 from typing import Any
 
+import cloudpickle
+from dask.sizeof import sizeof
 from distributed import get_worker
 from distributed.system import MEMORY_LIMIT
 
 from peakmeans.engine.batch import Outcome, join, run_batch
-from peakmeans.engine.holdings import holdings_for
-from peakmeans.engine.holdings import release as release
+from peakmeans.engine.holdings import Holdings
+from peakmeans.errors import PeakmeansError
+
+#: How often a worker asks whether the client of a fit is still there.
+WATCH_SECONDS = 3.0
+
+#: By lease and worker, since several workers may share a process.
+HELD: dict[tuple[str, str], Holdings] = {}
+#: So that a task which starts after its fit has ended leaves nothing behind.
+_ENDED: deque[str] = deque(maxlen=256)
+_LOCK = threading.Lock()
 
 
-def run(order: bytes, token: str, cache: int | None, batch: bytes, *inputs: Any) -> Outcome:
-    worker = get_worker()
-    memory = worker.memory_manager.memory_limit or MEMORY_LIMIT
-    holdings = holdings_for(token, cache, memory, worker.state.nthreads)
-    return run_batch(pickle.loads(order), holdings, worker.address, pickle.loads(batch), *inputs)
+def run(lease: str, cache: int | None, order: bytes, batch: bytes, *inputs: Any) -> Outcome | PeakmeansError:
+    return _run(get_worker(), lease, cache, order, batch, *inputs)
 
 
-def merge(order: bytes, *outcomes: Outcome) -> Outcome:
-    return join(pickle.loads(order), *outcomes)
+async def run_own(
+    lease: str, cache: int | None, order: bytes, batches: list[tuple[str, bytes]], dask_worker: Any
+) -> bytes:
+    """Run this worker's batches on its threads, with no tasks. The answer is opaque to the scheduler."""
+    start = partial(asyncio.get_running_loop().run_in_executor, dask_worker.executor, _run, dask_worker, lease, cache)
+    own = [start(order, batch) for worker, batch in batches if worker == dask_worker.address]
+    return cloudpickle.dumps(await asyncio.gather(*own))
+
+
+def merge(order: bytes, *results: Any) -> Any:
+    failures = [result for result in results if not isinstance(result, Outcome)]
+    return failures[0] if failures else join(pickle.loads(order), *results)
+
+
+def release(lease: str) -> None:
+    with _LOCK:
+        _ENDED.append(lease)
+        for key in [key for key in HELD if key[0] == lease]:
+            HELD.pop(key).close()
+
+
+def _run(worker: Any, lease: str, cache: int | None, order: bytes, pickled: bytes, *inputs: Any) -> Any:
+    holdings = _holdings(worker, lease, cache)
+    try:
+        batch = pickle.loads(pickled)
+        as_planned = worker.address == batch.worker
+        holdings.forget(batch.forget if as_planned else ())
+        holdings.clear_memos(number for number in batch.recipes if not as_planned or number not in batch.at_home)
+        return run_batch(pickle.loads(order), holdings, worker.address, batch, *inputs)
+    except PeakmeansError as error:
+        # Raised, it would also be logged with a traceback for every task, and bury the one clear message.
+        return error.with_traceback(None)
+
+
+def _holdings(worker: Any, lease: str, cache: int | None) -> Holdings:
+    with _LOCK:
+        if (holdings := HELD.get((lease, worker.address))) is not None:
+            return holdings
+        holdings = Holdings(cache, worker.memory_manager.memory_limit or MEMORY_LIMIT, worker.state.nthreads)
+        if lease in _ENDED:
+            holdings.close()
+        else:
+            HELD[lease, worker.address] = holdings
+            worker.loop.add_callback(_watch, worker, lease, holdings)
+        return holdings
+
+
+async def _watch(worker: Any, lease: str, holdings: Holdings) -> None:
+    """Free what a fit holds if its client dies: the scheduler then forgets the task that the client kept."""
+    try:
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with contextlib.suppress(OSError):
+                if holdings.closed or (await worker.scheduler.get_task_status(keys=[lease]))[lease] is None:
+                    return
+    finally:
+        with _LOCK:
+            HELD.pop((lease, worker.address), None)
+        holdings.close()
+
+
+@sizeof.register(Outcome)
+def _outcome_bytes(outcome: Outcome) -> int:
+    """Dask would count 48 bytes, and move large totals between workers as if that were free."""
+    buffers: list[pickle.PickleBuffer] = []
+    frame = cloudpickle.dumps(outcome, buffer_callback=buffers.append)
+    return len(frame) + sum(memoryview(buffer).nbytes for buffer in buffers)

@@ -1,0 +1,86 @@
+"""One round as a Dask graph: a task for each batch, and a tree of merges above them."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import cloudpickle
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import Task, TaskRef
+
+from peakmeans._version import __version__
+from peakmeans.engine.batch import Batch
+
+#: The most results that one merge task, or the client, takes; and the bytes at which it takes fewer.
+FAN_IN, MERGE_BYTES = 8, 2**23
+#: A bigger order is a task of its own, so that it travels once to each worker and not once for each batch.
+INLINE_BYTES = 2**16
+
+
+def _entry_point(version: str) -> Callable[..., Any]:
+    """A function that pickles by value, so that the scheduler needs no peakmeans and a worker can explain."""
+
+    def peakmeans(name: str, *arguments: Any) -> Any:
+        import importlib
+        import socket
+
+        try:
+            found = importlib.import_module("peakmeans._version").__version__
+            if found == version:
+                return getattr(importlib.import_module("peakmeans.engine.on_worker"), name)(*arguments)
+            fault = f"has peakmeans {found}"
+        except ModuleNotFoundError as error:
+            fault = f"does not have {str(error.name).partition('.')[0]}"
+        return (
+            f"A worker on {socket.gethostname()} {fault}. "
+            f"Install peakmeans {version}, and the same packages as here, on every worker."
+        )
+
+    return peakmeans
+
+
+#: Calls the named function of `on_worker`. It returns text if the worker cannot.
+call = _entry_point(__version__)
+
+
+class Round(NamedTuple):
+    graph: HighLevelGraph
+    batches: dict[Hashable, Batch]
+    #: The results that the client fetches.
+    roots: list[Hashable]
+    #: Of the orders and recipes.
+    nbytes: int
+
+
+def round_of(
+    job: str, order: bytes, batches: Sequence[Batch], inputs: Mapping[Hashable, Any], lease: str, cache: int | None
+) -> Round:
+    # The dashboard cuts a name at the first word that is not all letters.
+    name = "-".join(["peakmeans", *re.findall("[A-Za-z]+", job)])
+    suffix, tasks = uuid.uuid4().hex, dict(inputs)
+    shared: Any = order
+    nbytes = len(shared)
+    # Totals are about as large as the centres that the order carries.
+    fan_in = min(max(MERGE_BYTES // nbytes, 2), FAN_IN)
+    if nbytes > INLINE_BYTES:
+        key: Hashable = f"{name}-order-{suffix}"
+        tasks[key], shared = Task(key, bytes, shared), TaskRef(key)
+    by_key: dict[Hashable, Batch] = {(f"{name}-{suffix}", i): batch for i, batch in enumerate(batches)}
+    for key, batch in by_key.items():
+        nbytes += len(pickled := cloudpickle.dumps(batch))
+        tasks[key] = Task(key, call, "run", lease, cache, shared, pickled, *map(TaskRef, batch.inputs))
+    level, merges = list(by_key), itertools.count()
+    while len(level) > fan_in:
+        groups = [level[i : i + fan_in] for i in range(0, len(level), fan_in)]
+        level = [(f"{name}-merge-{suffix}", next(merges)) for _ in groups]
+        for key, group in zip(level, groups, strict=True):
+            tasks[key] = Task(key, call, "merge", shared, *map(TaskRef, group))
+    # A batch of a Dask collection runs best wherever its chunks were made.
+    workers = {key: [batch.worker] for key, batch in by_key.items() if not batch.inputs}
+    loose = {key: not by_key[key].pinned for key in workers}
+    layer = MaterializedLayer(tasks, annotations={"workers": workers.get, "allow_other_workers": loose.get})
+    return Round(HighLevelGraph({name: layer}, {name: set()}), by_key, level, nbytes)
