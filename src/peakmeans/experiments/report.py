@@ -1,0 +1,132 @@
+"""Results as files for people: one self-contained HTML page, or a table as CSV."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterable, Iterator
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from peakmeans._version import __version__
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.opening import as_dataset
+from peakmeans.errors import InputError
+from peakmeans.estimators import notebook
+from peakmeans.estimators.base import Clusterer
+from peakmeans.experiments.sweep import MAX_MEMBERS, Sweep
+from peakmeans.init import InoFrep
+from peakmeans.outputs.staging import check_target, staged
+from peakmeans.sources.location import Location
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Place = str | os.PathLike[str] | Location
+
+#: A spreadsheet runs a cell that begins with one of these.
+FORMULA_STARTS = ("=", "+", "-", "@")
+PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title><style>{style}
+body{{font:15px/1.45 system-ui,sans-serif;color:#222;background:#fff;max-width:72em;margin:2em auto;padding:0 1em}}
+h1{{font-size:1.5em}} h2{{font-size:1.15em;margin-top:1.8em}} table{{font-size:.9em}} footer{{color:#666;margin-top:2em}}
+img{{display:block;max-width:100%;margin:1.5em 0}}</style></head>
+<body class="peakmeans"><h1>{title}</h1>
+{body}
+<footer>peakmeans {version}</footer></body></html>
+"""
+
+
+def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = False) -> None:
+    """Write one HTML page, with no script and no outside file, on a fitted model, a `Sweep` or a `Comparison`.
+
+    With `data`, the page on a model or a sweep also pictures the clusters, from a bounded part of the rows.
+    """
+    model = result.best if isinstance(result, Sweep) else result
+    if isinstance(model, Clusterer) and hasattr(model, "cluster_centers_"):
+        opened = None if data is None else model._open(data)
+        if isinstance(result, Sweep):
+            title, parts = f"Sweep of {type(model).__name__}", _sweep_parts(result, opened)
+        else:
+            title, parts = notebook.model_title(model), _model_parts(model, opened, count_polygons=True)
+    elif hasattr(result, "runs") and hasattr(result, "table"):
+        opened = None if data is None else as_dataset(data)
+        title, parts = "Comparison of starts", _comparison_parts(result)
+    else:
+        raise InputError(
+            f"A report is about a fitted model, a sweep or a comparison, not this {type(result).__name__}."
+        )
+    inputs = () if opened is None else opened.source.locations
+    target = check_target(path, overwrite=overwrite, inputs=inputs)
+    title += "" if opened is None else f" on {opened.source.name}"
+    page = PAGE.format(title=escape(title), style=notebook.STYLE, body="\n".join(parts), version=__version__)
+    _write(page, target, overwrite, inputs)
+
+
+def write_csv(frame: pd.DataFrame, path: Place, overwrite: bool = False) -> None:
+    """Write a frame without its index. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    cells = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_as_text))
+    # With this line ending, a lone carriage return in a cell is quoted too, and cannot begin a row.
+    _write(cells.to_csv(index=False, header=list(map(_as_text, frame.columns)), lineterminator="\r\n"), path, overwrite)
+
+
+def _as_text(value: Any) -> Any:
+    risky = isinstance(value, str) and (value.lstrip().startswith(FORMULA_STARTS) or value.startswith(("\t", "\r")))
+    return f"'{value}" if risky else value
+
+
+def _write(text: str, path: Place, overwrite: bool, inputs: Iterable[Location] = ()) -> None:
+    target = check_target(path, overwrite=overwrite)
+    if target.fs.isdir(target.path):
+        raise InputError(f"{target.name} is a folder. Give the name of a file.")
+    with staged(target, overwrite=overwrite, inputs=inputs) as stage, stage.writing():
+        stage.fs.pipe_file(stage.path, text.encode(errors="replace"))
+
+
+def _image(figure: Figure) -> str:
+    from peakmeans.plots.style import png
+
+    source, width = base64.b64encode(png(figure, 150)).decode(), round(figure.get_figwidth() * 100)
+    return f'<img alt="{escape(figure.get_suptitle())}" width="{width}" src="data:image/png;base64,{source}">'
+
+
+def _peak_settings(model: Clusterer) -> InoFrep:
+    return model.init if isinstance(model.init, InoFrep) else InoFrep()
+
+
+def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -> Iterator[str]:
+    from peakmeans import plots
+    from peakmeans.plots.reading import thinned
+
+    yield notebook.facts_html(notebook.model_facts(model))
+    if data is not None:
+        if len(data.source.shape) > 1:
+            yield _image(plots.raster(model, data))
+        yield _image(plots.clusters(model, data))
+    yield "<h2>Centres</h2>" + notebook.centers_html(model)
+    yield "<h2>Convergence</h2>" + _image(plots.convergence(model))
+    if data is not None and count_polygons:
+        (part, remark), settings = thinned(data), _peak_settings(model)
+        yield f"<h2>Features{remark}</h2>" + _image(plots.polygons(part, settings.bins, settings.threshold))
+
+
+def _sweep_parts(sweep: Sweep, data: Dataset | None) -> Iterator[str]:
+    from peakmeans import plots
+
+    yield notebook.facts_html(sweep.facts())
+    yield _image(plots.indices(sweep))
+    yield notebook.table_html(sweep.table, sweep.choices, MAX_MEMBERS)
+    yield f"<h2>Recommended: {escape(notebook.model_title(sweep.best))}</h2>"
+    yield from _model_parts(sweep.best, data, count_polygons=False)
+    yield "<h2>Features</h2>" + _image(plots.polygons(sweep.polygons, threshold=_peak_settings(sweep.best).threshold))
+
+
+def _comparison_parts(comparison: Any) -> Iterator[str]:
+    from peakmeans import plots
+
+    yield _image(plots.comparison(comparison))
+    yield notebook.table_html(comparison.table.dropna(axis=1, how="all"), max_rows=len(comparison.table))

@@ -1,0 +1,126 @@
+"""Charts of results that are already small: polygons, a fit's history, a sweep and a comparison."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+from sklearn.utils.validation import check_is_fitted
+
+from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.notebook import model_title
+from peakmeans.init.polygons import Polygons, frequency_polygons
+from peakmeans.plots import style
+from peakmeans.plots.style import ACCENT, BLUE, INK, MUTED
+from peakmeans.validity.indices import INDICES
+
+MAX_POLYGONS = 12
+
+
+def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
+    """Frequency polygons and their peaks, with InoFrep's feature in colour. Of many, the twelve with most peaks.
+
+    `X` is what `frequency_polygons` returned, or data for it to count with these `bins`.
+    """
+    found = X if isinstance(X, Polygons) else frequency_polygons(X, bins)
+    peaks, selected = [polygon.peaks(threshold) for polygon in found], found.selected(threshold)
+    shown = sorted(sorted(range(len(found)), key=lambda feature: -len(peaks[feature].values))[:MAX_POLYGONS])
+    figure, panels = style.panels(len(shown), (max(2.8, 6.4 / len(shown)), 2.2))
+    for axes, feature in zip(panels, shown, strict=True):
+        polygon, color = found[feature], ACCENT if feature == selected.feature else MUTED
+        axes.stairs(polygon.counts, polygon.edges, fill=True, color=color, alpha=0.15)
+        axes.plot(polygon.mids, polygon.counts, color=color, linewidth=1.3)
+        axes.plot(*peaks[feature], "o", color=color, markersize=5, markeredgecolor="white", clip_on=False)
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=EngFormatter(sep=""))
+        title = f"{style.short(polygon.name)}: {style.counted(len(peaks[feature].values), 'peak')}"
+        style.annotate(axes, title, y="" if axes.get_subplotspec().colspan.start else "rows", color=color)  # type: ignore[union-attr]
+    some = f" of {len(shown)} of {len(found):,} features" if len(shown) < len(found) else ""
+    style.headline(figure, f"Frequency polygons{some}: InoFrep takes {style.short(selected.name)}")
+    return figure
+
+
+def convergence(model: Clusterer) -> Figure:
+    """The objective and the length of the step at each iteration, with those that needed a pass marked."""
+    check_is_fitted(model)
+    shifts, objectives, passes = (
+        np.array([entry[key] for entry in model.history_]) for key in ("shift", "objective", "passes")
+    )
+    # An entry holds the objective before its update.
+    objectives = np.append(objectives, getattr(model, "objective_", model.inertia_))
+    figure, (left, right) = style.panels(2, (3.8, 2.8))
+    left.plot(objectives, ".-", color=BLUE, linewidth=1.3)
+    iterations, passed = np.arange(1, len(shifts) + 1), np.diff(passes, prepend=0) > 0
+    [steps] = right.plot(iterations, shifts, ".-", color=BLUE, linewidth=1.3)
+    [marks] = right.plot(iterations[passed], shifts[passed], "o", color=ACCENT, markersize=4)
+    for axes, title in ((left, "objective"), (right, "sum of the centres' squared steps")):
+        style.as_chart(axes)
+        style.annotate(axes, title, "iteration")
+    if (shifts > 0).any():
+        right.set_yscale("log", nonpositive="mask")
+    style.legend(figure, {"iteration": steps, "after a pass over all rows": marks})
+    outcome = "converged after" if model.converged_ else "not converged after"
+    style.headline(figure, f"{model_title(model)}: {outcome} {style.counted(model.n_iter_, 'iteration')}")
+    return figure
+
+
+def indices(sweep: Any) -> Figure:
+    """A `Sweep`'s objective and each of its indices against k, with each one's choice and the recommendation."""
+    table = sweep.table.replace([np.inf, -np.inf], np.nan)
+    names = [name for name in INDICES if name in table]
+    figure, panels = style.panels(
+        1 + len(names), (3.6, 2.3) if len(names) == 3 else (2.9, 2.1), 2 if len(names) == 3 else 4
+    )
+    entries = {}
+    for axes, name in zip(panels, ["objective", *names], strict=True):
+        entries["recommended"] = axes.axvline(sweep.best_k, color=INK, linewidth=0.8, linestyle=":")
+        axes.plot(table["k"], table[name], ".-" if len(table) < 40 else "-", color=BLUE, linewidth=1.3)
+        title = "Objective"
+        if name in INDICES:
+            sampled = name == "silhouette" and table["silhouette_is_estimate"].any()
+            title = (
+                f"{INDICES[name].title}{', estimated' * bool(sampled)} {'↑' if INDICES[name].best == 'high' else '↓'}"
+            )
+        if k := sweep.choices.get(name):
+            [entries["the index's choice; its arrow points to better"]] = axes.plot(
+                k, table[name][k], "o", color=ACCENT
+            )
+        style.as_chart(axes)
+        style.annotate(axes, title, "k")
+    style.legend(figure, entries)
+    style.headline(figure, f"{type(sweep.best).__name__}: k = {sweep.best_k} recommended")
+    return figure
+
+
+def comparison(result: Any) -> Figure:
+    """A `Comparison`'s iterations, times, objective and error index, for each start and k."""
+    table = result.table.reset_index(drop=True)
+    lowest = table.groupby("k")["objective"].transform("min")
+    measures = {
+        "iterations: mean and range": table["mean_iterations"],
+        "objective above the best start's, %": (table["objective"] / lowest - 1).where(lowest > 0, 0) * 100,
+        "mean seconds to start": table["start_seconds"],
+        "mean seconds to fit": table["fit_seconds"],
+    }
+    if "error_index" in table and table["error_index"].notna().any():
+        measures["error index"] = table["error_index"]
+    starts, ks = table["start"].unique(), np.sort(table["k"].unique())
+    figure, panels = style.panels(len(measures), (3.7, 2.4), 2 if len(measures) == 4 else 3)
+    width, entries = 0.8 / len(starts), {}
+    for number, (start, color) in enumerate(zip(starts, style.colors(len(starts)), strict=True)):
+        rows = table[table["start"] == start]
+        x = np.searchsorted(ks, rows["k"]) + (number + 0.5) * width - 0.4
+        for axes, values in zip(panels, measures.values(), strict=True):
+            entries[str(start)] = axes.bar(x, values[rows.index], width, color=color)
+        panels[0].vlines(x, rows["min_iterations"], rows["max_iterations"], color=INK, linewidth=0.8)
+    for axes, title in zip(panels, measures, strict=True):
+        style.as_chart(axes)
+        ticks = np.arange(0, len(ks), 1 + len(ks) // 13)
+        axes.set_xticks(ticks, map(str, ks[ticks]))
+        axes.set_ylim(0, None)
+        style.annotate(axes, title, "k")
+    style.legend(figure, entries)
+    style.headline(figure, "Starts compared: lower is better")
+    return figure
