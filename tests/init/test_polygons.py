@@ -151,7 +151,7 @@ def test_polygons_are_found_by_name_and_pickle():
     polygons = pickle.loads(pickle.dumps(pm.frequency_polygons(load_wine(as_frame=True).data)))
     assert polygons.selected() == (7, "nonflavanoid_phenols", 10)
     assert polygons["proline"] is polygons[-1]
-    with pytest.raises(KeyError, match="'tannin'.*'alcohol'"):
+    with pytest.raises(KeyError, match=r"'tannin'.*'alcohol'"):
         polygons["tannin"]
 
 

@@ -97,11 +97,11 @@ def test_requests_share_passes_and_get_what_each_would_alone(init):
 
 def test_inofrep_fills_with_unused_values_even_where_the_sample_has_none():
     X = np.column_stack([np.tile([0.0, 0, 0, 5, 10, 10], 50_000), np.arange(300_000) ** 0.5])
-    X[[77_777, 222_222], 0] = 0.1, 9.9
+    X[[77_777, 222_222], 0] = 4.8, 4.9
     assert pm.frequency_polygons(X).selected()[::2] == (0, 2)
     centers = pm.initial_centers(X, 7, "inofrep", 0)
     np.testing.assert_array_equal(centers[:2], X[[0, 4]])
-    assert sorted(centers[2:5, 0]) == [0.1, 5, 9.9]
+    assert sorted(centers[2:5, 0]) == [4.8, 4.9, 5]
     assert n_distinct(centers) == 7
     assert not np.array_equal(pm.initial_centers(X, 7, "inofrep", 1), centers)
 

@@ -1,0 +1,122 @@
+"""Known classes beside the data, and the error index of a clustering against them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.opening import as_dataset, open_dataset
+from peakmeans.errors import InputError
+from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.labeller import Labeller
+from peakmeans.sources import open_source, with_weights
+from peakmeans.statistics.contingency import ContingencyOf
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The rows together with their classes: in the carried `column`, or else in the place of their weights."""
+
+    data: Dataset
+    column: str | None
+
+    @classmethod
+    def beside(cls, data: Dataset, classes: Any) -> Classes:
+        if isinstance(classes, str):
+            if data.source.tabular:
+                return cls(data, classes)
+            try:
+                return cls(_reopened(data, weights=classes), None)
+            except InputError as error:
+                raise InputError(
+                    f"classes={classes!r} is not a numeric variable beside {data.source.name}. "
+                    "Name one that has a value for each row, or give the classes as an array."
+                ) from error
+        numbers, n_rows = _as_numbers(classes), data.source.n_rows
+        # The length of a Dask collection may not be known yet.
+        if isinstance(numbers.size, int) and numbers.size != n_rows:
+            raise InputError(f"classes has {numbers.size:,} values; give one for each of the {n_rows:,} rows.")
+        return cls(Dataset(with_weights(data.source, numbers), 0), None)
+
+    def error_indices(self, labellers: Sequence[Labeller]) -> list[float]:
+        """From one pass."""
+        job = ContingencyOf([(labeller.centers.k, labeller.only) for labeller in labellers], self.column)
+        return [_misclassified(table) for table in self.data.reduce(job).tables]
+
+
+def error_index(model: Clusterer, data: Any, classes: Any) -> float:
+    """The share of rows, from 0 to 1, that are misclassified under the best matching of clusters to classes.
+
+    The matching is one to one. Rows count once each; those with a missing value or no class are left out.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator.
+    data
+        Anything that `predict` takes.
+    classes
+        The name of a column or variable of `data`, or a class for each row.
+    """
+    features = tuple(getattr(model, "feature_names_in_", ())) or None
+    if isinstance(classes, str) and classes in (features or ()):
+        raise InputError(f"The model was fitted on {classes!r}. Fit it again without that column.")
+    opened = model._open(apart_from(data, classes, features))
+    [index] = Classes.beside(opened, classes).error_indices([model._labeller(opened, ("label",))])
+    return index
+
+
+def apart_from(X: Any, classes: Any, features: Sequence[str] | None = None) -> Dataset:
+    """`X` as a dataset in which a class column is carried, and is not a feature."""
+    if not isinstance(classes, str):
+        return as_dataset(X, expected=features)
+    if not isinstance(X, Dataset):
+        # Only tables carry columns. For one that cannot, the error comes again below.
+        with suppress(InputError):
+            if (table := open_source(X, keep=[classes], expected=features)).tabular:
+                return Dataset(table)
+        X = open_dataset(X)
+    source = X.source
+    changes: dict[str, Any] = {}
+    chosen = X.opened_as[1]["columns"] if source.tabular and X.opened_as else source.feature_names
+    if chosen is not None and classes in list(chosen):
+        changes["columns"] = [name for name in chosen if name != classes]
+    if source.tabular and classes not in source.carried_names:
+        changes["keep"] = [*source.carried_names, classes]
+    return _reopened(X, **changes) if changes else X
+
+
+def _reopened(data: Dataset, **changes: Any) -> Dataset:
+    if data.opened_as is None:
+        raise InputError(f"{data.source.name} has no named columns. Give the classes as an array.")
+    source, options = data.opened_as
+    return replace(open_dataset(source, **options | changes), cache=data.cache)
+
+
+def _as_numbers(classes: Any) -> Any:
+    """Classes that are in memory become their numbers; stored ones stay where they are."""
+    from dask.base import is_dask_collection
+
+    if is_dask_collection(classes) or hasattr(classes, "store_path"):
+        if getattr(classes.dtype, "kind", "O") not in "biuf":
+            raise InputError(f"Stored classes must be numbers, not {classes.dtype}. Or name their column.")
+        return classes
+    values = np.asarray(classes)
+    codes = pd.factorize(values.ravel())[0].reshape(values.shape)
+    numbers = np.where(codes < 0, np.nan, codes)
+    return classes.copy(data=numbers) if hasattr(classes, "dims") else numbers
+
+
+def _misclassified(table: NDArray) -> float:
+    from scipy.optimize import linear_sum_assignment
+
+    if not table.any():
+        raise InputError("No row has both a class and all its features, so there is no error index.")
+    return float(1 - table[linear_sum_assignment(table, maximize=True)].sum() / table.sum())

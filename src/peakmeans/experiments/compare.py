@@ -1,0 +1,169 @@
+"""The papers' protocol for comparing starts: each start, each number of clusters, repeated, on the textbook loops."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from peakmeans.engine import plans
+from peakmeans.engine.dataset import Dataset
+from peakmeans.errors import InputError
+from peakmeans.estimators.attempt import Attempt
+from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.fitting import survey_for
+from peakmeans.estimators.labeller import Labeller
+from peakmeans.estimators.settings import MAX_RESTARTS, as_seed, check_count
+from peakmeans.experiments.classes import Classes, apart_from, error_index
+from peakmeans.init import Given, as_start
+from peakmeans.init.base import Request, Start
+from peakmeans.kernels.centers import Centers
+
+__all__ = ["Comparison", "compare", "error_index"]
+
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """What `compare` measured. Seconds are wall time; the error index is a share of rows, and NaN without classes."""
+
+    #: A row for each run: start, k, repeat, iterations, start_seconds, fit_seconds, objective, error_index.
+    runs: pd.DataFrame
+    #: The fuzziness of every run; None for K-means.
+    m: float | None = None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each start and k. The seconds, the objective and the error index are means over the repeats."""
+        kinds = {"min": "min", "mean": "mean", "max": "max", "total": "sum"}
+        columns = {f"{name}_iterations": ("iterations", how) for name, how in kinds.items()}
+        columns |= {name: (name, "mean") for name in ("start_seconds", "fit_seconds", "objective", "error_index")}
+        return self.runs.groupby(["start", "k"], sort=False, as_index=False).agg(**columns)
+
+    def __repr__(self) -> str:
+        return self.table.to_string(index=False)
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html(index=False)
+
+
+class _Outcome(NamedTuple):
+    figures: dict[str, Any]
+    labeller: Labeller
+
+
+def compare(
+    estimator: Clusterer,
+    X: Any,
+    n_clusters: int | Iterable[int] | None = None,
+    starts: Any = ("inofrep", "k-means++", "random"),
+    repeats: int = 10,
+    classes: Any = None,
+) -> Comparison:
+    """Fit from each start, for each number of clusters, `repeats` times, with the textbook loop and no restarts.
+
+    The runs take turns, so that each has its own times. A start's time includes the first pass, which all starts need.
+
+    Parameters
+    ----------
+    estimator
+        A `KMeans` or `FuzzyCMeans`, which is not changed. It supplies the metric, the stopping rule, m and the seed.
+    X
+        Anything that `fit` takes.
+    n_clusters
+        One number or several. By default, the estimator's.
+    starts
+        Values of `init`.
+    repeats
+        Runs for each start and number of clusters. Each has its own seed, which all starts share.
+    classes
+        For the error index: the name of a column, which is then not a feature, or a class for each row.
+    """
+    if not isinstance(estimator, Clusterer):
+        raise InputError(f"compare takes a peakmeans KMeans or FuzzyCMeans, not {type(estimator).__name__}.")
+    named, repeats = _by_name(starts), check_count("repeats", repeats, MAX_RESTARTS)
+    models = _models(estimator, n_clusters, MAX_RUNS // (len(named) * repeats))
+    seed, data = as_seed(estimator.random_state), apart_from(X, classes)
+    known = None if classes is None else Classes.beside(data, classes)
+    largest, fingerprint = max(models, key=lambda model: model.n_clusters), data.source.fingerprint()
+    with data.session() as live:
+        m = _one_m(largest, live, seed)
+        # Untimed: it compiles the kernels and fills the cache, and meets bad input before any long work.
+        for start in named.values():
+            trial = _run(clone(largest).set_params(max_iter=2, verbose=0), live, start, seed, m)
+        if known is not None:
+            known.error_indices([trial.labeller])
+        runs = []
+        for (name, start), model in itertools.product(named.items(), models):
+            outcomes = [_run(model, live, start, seed + repeat, m) for repeat in range(repeats)]
+            errors = [np.nan] * repeats if known is None else known.error_indices([o.labeller for o in outcomes])
+            for repeat, (outcome, error) in enumerate(zip(outcomes, errors, strict=True)):
+                runs.append(
+                    {"start": name, "k": model.n_clusters, "repeat": repeat} | outcome.figures | {"error_index": error}
+                )
+    if data.source.fingerprint() != fingerprint:
+        raise InputError(f"{data.source.name} changed during the comparison. Compare again once it is complete.")
+    return Comparison(pd.DataFrame(runs), m)
+
+
+def _by_name(starts: Any) -> dict[str, Start]:
+    named: dict[str, Start] = {}
+    for start in map(as_start, [starts] if isinstance(starts, str | Start) else starts):
+        fields = () if isinstance(start, Given) else dataclasses.fields(start)
+        changed = [f"{f.name}={getattr(start, f.name)}" for f in fields if getattr(start, f.name) != f.default]
+        name = f"{start.name}({', '.join(changed)})" if changed else start.name
+        if name in named:
+            raise InputError(f"starts holds {name!r} twice.")
+        named[name] = start
+    if not named:
+        raise InputError("starts is empty. Name at least one, such as 'inofrep'.")
+    return named
+
+
+def _models(estimator: Clusterer, n_clusters: Any, most: int) -> list[Clusterer]:
+    wanted = estimator.n_clusters if n_clusters is None else n_clusters
+    counts = list(itertools.islice(wanted, most + 1)) if isinstance(wanted, Iterable) else [wanted]
+    if not 1 <= len(counts) <= most:
+        raise InputError(f"n_clusters must hold at least one number, and give at most {MAX_RUNS:,} runs in all.")
+    textbook = {"algorithm": estimator._textbook, "n_init": 1, "checkpoint": None, "init": "auto"}
+    models = [
+        clone(estimator).set_params(n_clusters=k, **textbook)
+        for k in dict.fromkeys(check_count("n_clusters", k) for k in counts)
+    ]
+    for model in models:
+        model._check_settings()
+    return models
+
+
+def _one_m(model: Clusterer, data: Dataset, seed: int) -> float | None:
+    """Objectives compare only at one m, so "auto" is what a default fit of the most clusters chooses."""
+    m = getattr(model, "m", None)
+    if m == "auto":
+        return type(model)(model.n_clusters, metric=model.metric, random_state=seed).fit(data).m_  # type: ignore[call-arg]
+    return None if m is None else float(m)
+
+
+def _run(model: Clusterer, data: Dataset, start: Start, seed: int, m: float | None) -> _Outcome:
+    began = time.perf_counter()
+    survey = survey_for(data, start, model.metric, model.n_clusters, seed)
+    [opening] = start.choose(survey, next(iter(survey.riders), None), [Request(model.n_clusters, seed)])
+    started = time.perf_counter()
+    # As given centres, so that every start, "auto" too, meets the same loop and the same stopping rule.
+    attempt = Attempt(model, survey, Given(opening.centers), opening, seed, (0, 1))
+    attempt.m = m
+    plans.run(survey.projected_data, attempt.plan())
+    figures = {
+        "iterations": attempt.run.n_iter,
+        "start_seconds": started - began,
+        "fit_seconds": time.perf_counter() - started,
+        "objective": attempt.objective * survey.space.objective_scale,
+    }
+    return _Outcome(figures, Labeller(Centers(attempt.run.centers), survey.space, None, data.source.dtype, ("label",)))
