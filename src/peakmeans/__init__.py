@@ -14,6 +14,7 @@ _HOMES = {
     "Dataset": "engine.dataset",
     "frequency_polygons": "init.polygons",
     "initial_centers": "estimators.starts",
+    "preview": "experiments.preview",
     "sweep": "experiments.sweep",
     "compare": "experiments.compare",
     "scale": "experiments.scaling",

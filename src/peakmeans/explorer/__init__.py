@@ -1,0 +1,29 @@
+"""The visual workbench: a page on which to draw or open data, place the starts, and watch a fit converge."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import webbrowser
+from importlib.util import find_spec
+from typing import Any
+
+from peakmeans.errors import PeakmeansError
+
+
+def serve(data: Any = None, *, port: int = 0, open_browser: bool = True) -> None:
+    """Serve the workbench on loopback, print its address, and block until Ctrl-C.
+
+    `data` is anything that `open_dataset` reads, or an opened dataset; with None the page starts as a blank sheet.
+    Port 0 is any free one. Fits run on the active Dask client, if there is one.
+    """
+    if find_spec("bokeh") is None:
+        raise PeakmeansError("The workbench needs Bokeh. Install it with: pip install 'peakmeans[explore]'")
+    from peakmeans.explorer.server import running
+
+    with running(data, port) as (address, _), contextlib.suppress(KeyboardInterrupt):
+        print(f"The workbench is at {address} (Ctrl-C stops it)", flush=True)
+        if open_browser:
+            webbrowser.open(address)
+        while True:
+            time.sleep(3600)

@@ -1,0 +1,124 @@
+"""A first look at data of any size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.job import Job
+from peakmeans.engine.visit import Visit
+from peakmeans.errors import InputError
+from peakmeans.estimators.settings import as_seed, check_size
+from peakmeans.experiments.classes import apart_from
+from peakmeans.init.bins import check_bins
+from peakmeans.init.polygons import Polygons, count_polygons, first_count
+from peakmeans.statistics.survey import take_survey
+
+#: The principal axes come from about this many of the sample's values, and no fewer rows than these.
+AXES_VALUES, AXES_ROWS = 2**20, 256
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Preview:
+    """Counts, ranges, means and polygons are those of all rows. The principal axes are the sample's."""
+
+    names: tuple[str, ...]
+    n_rows: int
+    n_skipped: int
+    low: NDArray
+    high: NDArray
+    mean: NDArray
+    polygons: Polygons
+    #: Rows in random order, so that the first few are a sample too, and their numbers in the data.
+    sample: NDArray
+    positions: NDArray
+    #: The sample is all usable rows.
+    complete: bool
+    #: The first two principal axes as unit vectors, and the share of the variance along each.
+    components: NDArray
+    explained: NDArray
+    #: For each row of the sample, the index of its class in `class_names`, or -1 where it has none.
+    classes: NDArray | None = None
+    class_names: tuple[Any, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Preview: {self.n_rows:,} × {len(self.names)}, with a sample of {len(self.sample):,}>"
+
+
+def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_state: Any = 0) -> Preview:
+    """A sample, ranges, frequency polygons and principal axes, from one pass over `X`.
+
+    Parameters
+    ----------
+    X
+        Anything that `fit` takes.
+    classes
+        A column of a table, which is then no feature. Reading it for the sample takes a second pass.
+    bins
+        As in `frequency_polygons`.
+    """
+    check_bins(bins)
+    dataset = apart_from(X, classes)
+    source = dataset.source
+    check_size(source, 1)
+    if classes is not None and not source.tabular:
+        raise InputError(f"{source.name} is not a table, so it has no column {classes!r} of classes.")
+    with dataset.session() as data:
+        counter = first_count(bins, source.n_rows, source.n_features)
+        survey = take_survey(data, "euclidean", 1, as_seed(random_state), [counter])
+        polygons = count_polygons(data, bins, survey.riders[0])
+    moments, sample = survey.moments, survey.sample
+    return Preview(
+        tuple(polygon.name for polygon in polygons),
+        moments.n_rows,
+        moments.n_skipped,
+        moments.low,
+        moments.high,
+        moments.mean,
+        polygons,
+        sample.values,
+        sample.positions,
+        sample.complete,
+        *_principal_axes(sample.values, moments.mean),
+        *(() if classes is None else _classes_at(dataset, classes, sample.positions)),
+    )
+
+
+def _principal_axes(rows: NDArray, mean: NDArray) -> tuple[NDArray, NDArray]:
+    _, lengths, axes = np.linalg.svd(rows[: max(AXES_ROWS, AXES_VALUES // len(mean))] - mean, full_matrices=False)
+    axes = axes[:2]
+    # An axis could point either way. Its largest entry decides, so that a picture does not flip between samples.
+    signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return axes * signs, lengths[:2] ** 2 / (lengths.dot(lengths) or 1)
+
+
+def _classes_at(data: Dataset, column: str, positions: NDArray) -> tuple[NDArray, tuple[Any, ...]]:
+    found = data.reduce(_ColumnAt(column, np.sort(positions)))
+    values = [found[position] for position in positions.tolist()]
+    names = sorted({value for value in values if value is not None and value == value}, key=lambda v: (len(str(v)), v))
+    numbers = {name: number for number, name in enumerate(names)}
+    return np.array([numbers.get(value, -1) for value in values]), tuple(names)
+
+
+class _ColumnAt(Job[dict[int, Any]]):
+    name = "read classes"
+
+    def __init__(self, column: str, positions: NDArray) -> None:
+        self.column, self.positions = column, positions
+
+    def visit(self, visit: Visit) -> dict[int, Any]:
+        found: dict[int, Any] = {}
+        first = visit.partition.region[0].start
+        for rows in visit.rows(carried=True):
+            assert rows.carried is not None
+            here = self.positions[slice(*self.positions.searchsorted([first, first + len(rows.values)]))]
+            found.update(zip(here.tolist(), rows.carried[self.column].take(here - first).to_pylist(), strict=True))
+            first += len(rows.values)
+        return found
+
+    def merge(self, left: dict[int, Any], right: dict[int, Any]) -> dict[int, Any]:
+        return left | right

@@ -1,0 +1,104 @@
+"""What the mouse does on the picture."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from bokeh import events
+from numpy.typing import NDArray
+
+from peakmeans.explorer.drawing import Stroke
+from peakmeans.explorer.runs import BY_HAND
+
+if TYPE_CHECKING:
+    from peakmeans.explorer.stage import Stage
+
+MOVE, SPRAY, ERASE, STARTS = TOOLS = ("Move", "Spray", "Erase", "Starts")
+#: How near to a start, in pixels, the mouse takes hold of it.
+REACH = 14
+
+
+class Gestures:
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.bench, self.canvas = stage, stage.bench, stage.canvas
+        self._stroke: Stroke | None = None
+        #: The starts during a drag, and the number of the one that is held.
+        self._held: tuple[NDArray, int] | None = None
+        # Bokeh calls a drag that begins with a pause a press, and the second of two quick clicks a double tap.
+        for handler, kinds in (
+            (self._begin, (events.PanStart, events.Press)),
+            (self._move, (events.MouseMove,)),
+            (self._end, (events.PanEnd, events.PressUp)),
+            (self._click, (events.Tap, events.DoubleTap)),
+            (self._leave, (events.MouseLeave,)),
+        ):
+            for kind in kinds:
+                self.canvas.figure.on_event(kind, handler)
+
+    def _begin(self, event: Any) -> None:
+        at, tool, drawing = _place(event), self.stage.tool, self.bench.subject.drawing
+        if not self._is_inside(at):
+            return
+        if tool in (SPRAY, ERASE) and drawing is not None and self.stage.plane.is_sheet:
+            self._stroke = Stroke(drawing, at, self.stage.radius * self.canvas.pixel, tool == ERASE)
+            self._move(event)
+        elif tool == STARTS and self.bench.start is not None and (number := self._start_near(at)) is not None:
+            self._held = self.bench.start.astype(np.float64), number
+
+    def _move(self, event: Any) -> None:
+        at, plane = np.clip(_place(event), *self.canvas.window), self.stage.plane
+        self.canvas.show_brush(at if self.stage.tool in (SPRAY, ERASE) else None, self.stage.radius)
+        if self._stroke is not None:
+            self._stroke.move(at)
+            self.canvas.show_rows(self._stroke.drawing.points, self._stroke.drawing.classes)
+        elif self._held is not None:
+            centers, number = self._held
+            centers[number] = plane.moved(centers[number], at)
+            self.canvas.show_starts(plane.project(centers))
+
+    def _end(self, event: Any) -> None:
+        self._move(event)
+        stroke, held, self._stroke, self._held = self._stroke, self._held, None, None
+        if stroke is not None:
+            self.bench.draw(stroke.drawing)
+        elif held is not None:
+            self._place_starts(held[0])
+        elif self.stage.tool == STARTS and isinstance(event, events.PressUp):
+            self._click(event)
+
+    def _click(self, event: Any) -> None:
+        at, plane = _place(event), self.stage.plane
+        if self.stage.tool in (SPRAY, ERASE):
+            self._begin(event)
+            self._end(event)
+        elif self.stage.tool == STARTS and self._is_inside(at):
+            start = self.bench.start
+            if start is not None and (number := self._start_near(at)) is not None:
+                self._place_starts(np.delete(start, number, axis=0))
+            else:
+                earlier = self.bench.settings.placed if self.bench.settings.start == BY_HAND else ()
+                self._place_starts(np.array([*earlier, plane.lift(at, self.canvas.pixel)]))
+
+    def _leave(self, event: Any) -> None:
+        self.canvas.show_brush(None, 0)
+
+    def _place_starts(self, centers: NDArray) -> None:
+        """Round to a ten-thousandth of each feature's range, which keeps the code that repeats the run short."""
+        preview = self.bench.subject.preview
+        spans = np.ones(centers.shape[1]) if preview is None else preview.high - preview.low
+        digits = np.where(spans > 0, 4 - np.floor(np.log10(np.where(spans > 0, spans, 1))), 17).astype(int).tolist()
+        self.bench.place(np.array([list(map(round, center, digits)) for center in centers.tolist()]))
+
+    def _is_inside(self, at: NDArray) -> bool:
+        low, high = self.canvas.window
+        return bool(((low <= at) & (at <= high)).all())
+
+    def _start_near(self, at: NDArray) -> int | None:
+        assert self.bench.start is not None
+        distances = np.hypot(*((self.stage.plane.project(self.bench.start) - at) / self.canvas.pixel).T)
+        return int(distances.argmin()) if len(distances) and distances.min() <= REACH else None
+
+
+def _place(event: Any) -> NDArray:
+    return np.array([event.x, event.y], np.float64)

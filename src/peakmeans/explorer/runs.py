@@ -1,0 +1,125 @@
+"""Settings, and the record of a fit that was made with them."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+import peakmeans as pm
+from peakmeans.errors import InputError
+from peakmeans.experiments.classes import error_index
+from peakmeans.explorer.subject import Subject
+
+BY_HAND = "by hand"
+MAX_CLUSTERS = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    fuzzy: bool = False
+    k: int = 3
+    #: As typed: a number, or "auto".
+    m: str = "auto"
+    start: str = "auto"
+    #: The centres of a start by hand.
+    placed: tuple[tuple[float, ...], ...] = ()
+    metric: str = "euclidean"
+    seed: int = 0
+    textbook: bool = True
+
+    @property
+    def estimator(self) -> str:
+        return "FuzzyCMeans" if self.fuzzy else "KMeans"
+
+    def arguments(self) -> dict[str, Any]:
+        """For the estimator. There are no restarts, so that a run shows what one start does."""
+        by_hand = self.start == BY_HAND
+        k = len(self.placed) if by_hand else self.k
+        if by_hand and not k:
+            raise InputError("No start is placed yet. Click on the picture to place each one.")
+        if k is None or not 1 <= k <= MAX_CLUSTERS:
+            raise InputError(f"k must be from 1 to {MAX_CLUSTERS}. For more, use `peakmeans fit`.")
+        arguments: dict[str, Any] = {"n_clusters": k}
+        if self.fuzzy and self.m.strip() != "auto":
+            try:
+                arguments["m"] = float(self.m)
+            except ValueError:
+                raise InputError(f"m must be a number above 1, or auto, not {self.m!r}.") from None
+        arguments |= {"init": [list(center) for center in self.placed] if by_hand else self.start, "n_init": 1}
+        if self.textbook:
+            arguments["algorithm"] = "bezdek" if self.fuzzy else "lloyd"
+        if self.metric != "euclidean":
+            arguments["metric"] = self.metric
+        return arguments | {"random_state": self.seed}
+
+
+class Frame(NamedTuple):
+    iteration: int
+    centers: NDArray
+    #: None where no pass over all rows was made at these centres.
+    objective: float | None
+
+
+class Scores(NamedTuple):
+    validity: dict[str, float]
+    #: None where the classes are not known.
+    error_index: float | None
+
+
+@dataclass(eq=False)
+class Run:
+    settings: Settings
+    arguments: dict[str, Any]
+    model: Any
+    frames: list[Frame]
+    warning: str
+    #: They take further passes, so the run shows before it has them.
+    scores: Scores | None = None
+
+    @property
+    def paused(self) -> bool:
+        """It was cut short for stepping, and has further to go."""
+        return "max_iter" in self.arguments and not self.model.converged_
+
+    def assign(self, rows: NDArray, at: int) -> tuple[NDArray, NDArray]:
+        """Each row's cluster at a frame, and its membership of that cluster."""
+        model = copy.copy(self.model)
+        model.cluster_centers_ = self.frames[at].centers
+        if not self.settings.fuzzy:
+            return model.predict(rows), np.ones(len(rows))
+        memberships = model.predict_proba(rows)
+        return memberships.argmax(axis=1), memberships.max(axis=1)
+
+
+def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> Run:
+    arguments = settings.arguments() | ({} if max_iter is None else {"max_iter": max_iter})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model = getattr(pm, settings.estimator)(**arguments).fit(subject.data)
+    warning = " ".join(str(each.message) for each in caught if each.category is ConvergenceWarning)
+    return Run(settings, arguments, model, _frames(model, settings), warning)
+
+
+def score(subject: Subject, run: Run) -> Scores:
+    validity = run.model.validity(subject.data) if run.model.n_clusters > 1 else {}
+    column = subject.class_column
+    return Scores(validity, None if column is None else error_index(run.model, subject.data, column))
+
+
+def _frames(model: Any, settings: Settings) -> list[Frame]:
+    """An entry of the history has the objective before its update, and the centres after it, unless they are many."""
+    frames, centers = [], model.initial_centers_
+    for iteration, entry in enumerate(model.history_):
+        # Fast FCM leaves its start on the sample, before the first pass.
+        known = entry["exact"] and (settings.textbook or not settings.fuzzy)
+        if centers is not None:
+            frames.append(Frame(iteration, centers, entry["objective"] if known else None))
+        centers = entry.get("centers")
+    final = model.objective_ if settings.fuzzy else model.inertia_
+    return [*frames, Frame(model.n_iter_, model.cluster_centers_, final)]
