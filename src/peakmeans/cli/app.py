@@ -9,15 +9,18 @@ import typer
 
 from peakmeans._version import __version__
 from peakmeans.cli import terminal
+from peakmeans.cli.compare import compare
 from peakmeans.cli.demo import demo
+from peakmeans.cli.explore import explore
 from peakmeans.cli.fit import fit
 from peakmeans.cli.generate import generate
 from peakmeans.cli.groups import flattened
 from peakmeans.cli.polygons import polygons
 from peakmeans.cli.predict import predict
+from peakmeans.cli.sweep import sweep
 from peakmeans.errors import PeakmeansError
 
-COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, polygons, generate, demo)
+COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, sweep, compare, polygons, explore, generate, demo)
 #: The extra that provides each optional package.
 EXTRAS = {"matplotlib": "plot", "bokeh": "explore", "s3fs": "s3"}
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130

@@ -1,5 +1,6 @@
 """`peakmeans demo`: the main job, from start to finish, on a photograph that scikit-learn ships."""
 
+import io
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -28,23 +29,22 @@ def demo(
     """Cluster a photograph's pixels on a local Dask cluster."""
     from peakmeans.engine.opening import open_dataset
     from peakmeans.estimators.fuzzy import FuzzyCMeans
-    from peakmeans.outputs.staging import staged
     from peakmeans.sources.location import Location
 
-    folder = Location(out)
-    results.check_replaceable(folder, (*results.RESULT_NAMES, PHOTO, PICTURE), PICTURE)
-    with staged(folder, overwrite=True) as stage:
+    folder, own_names = Location(out), (*results.RESULT_NAMES, PHOTO, PICTURE)
+    results.check_replaceable(folder, own_names, mark=PICTURE)
+    model, result = FuzzyCMeans(n_clusters, init="inofrep", random_state=0), dict[str, Any](credit=CREDIT)
+    with results.Outputs(folder, None, True, own_names).filling(result) as stage:
         terminal.note(f"Storing a photograph as Zarr, in tiles of {TILE} × {TILE} pixels.")
-        _store_photo(stage / PHOTO)
+        _store_photo(photo := stage.place / PHOTO)
         terminal.note(f"Clustering its pixels with InoFrep and fuzzy c-means on {summary.counted(workers, 'worker')}.")
         with Running(workers=workers).working():
-            data, began = open_dataset((stage / PHOTO).path), time.perf_counter()
-            model = FuzzyCMeans(n_clusters, init="inofrep", random_state=0).fit(data)
-            result = summary.of_fit(model, data.source) | {"seconds": time.perf_counter() - began}
-            result |= {"data": (stage / PHOTO).name, "credit": CREDIT}
-            outputs = results.fill(stage, model, data, Labelling(memberships=True), result)
-        _paint(stage / "labels.zarr", model.cluster_centers_, stage / PICTURE)
-    terminal.show(result | {"outputs": outputs | {"picture": (stage / PICTURE).name}}, as_json, _lines)
+            data, began = open_dataset(photo.fs.unstrip_protocol(photo.path)), time.perf_counter()
+            model.fit(data)
+            result |= summary.of_fit(model, data.source) | {"seconds": time.perf_counter() - began, "data": photo.name}
+            stage.put_model(model, data, Labelling(memberships=True))
+        stage.put("picture", PICTURE, _painted(stage.place / "labels.zarr", model.cluster_centers_))
+    terminal.show(result, as_json, _lines)
 
 
 def _store_photo(place: "Location") -> None:
@@ -60,7 +60,7 @@ def _store_photo(place: "Location") -> None:
     photo.to_zarr(store_at(place, read_only=False), encoding=encoding, consolidated=False)
 
 
-def _paint(labels: "Location", colours: Any, picture: "Location") -> None:
+def _painted(labels: "Location", colours: Any) -> bytes:
     """Each pixel in the colour of its centre."""
     import zarr
     from PIL import Image
@@ -68,8 +68,8 @@ def _paint(labels: "Location", colours: Any, picture: "Location") -> None:
     from peakmeans.sources.zarr_location import store_at
 
     label_map = zarr.open_array(store_at(labels), path="label", mode="r")[:]
-    with picture.writing(), picture.fs.open(picture.path, "wb") as file:
-        Image.fromarray(colours.round().astype("uint8")[label_map]).save(file, "PNG")
+    Image.fromarray(colours.round().astype("uint8")[label_map]).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:

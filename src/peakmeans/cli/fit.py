@@ -1,25 +1,17 @@
-"""`peakmeans fit`, and the saving that `sweep` shares with it."""
+"""`peakmeans fit`."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from peakmeans.cli import results, summary, terminal
-from peakmeans.cli.options import AsJson, Clusters, Data, Estimating, Labelling, Overwrite, Reading, Running
-
-if TYPE_CHECKING:
-    pass
+from peakmeans.cli import summary, terminal
+from peakmeans.cli.options import AsJson, Clusters, Data, Estimating, Labelling, Reading, Running
+from peakmeans.cli.results import Saving
 
 
 def fit(
     data: Data,
     n_clusters: Clusters,
     *,
-    out: Annotated[
-        str | None, Option("--out", "-o", metavar="DIR", help="A new folder for the labels and the model.")
-    ] = None,
-    overwrite: Overwrite = False,
+    saving: Saving,
     as_json: AsJson = False,
     estimating: Estimating,
     reading: Reading,
@@ -27,19 +19,15 @@ def fit(
     running: Running,
 ) -> None:
     """Cluster DATA, and save its labels and the model."""
-    from peakmeans.outputs.staging import staged
-
     dataset = reading.open(data)
+    outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
     model = estimating.estimator(n_clusters, data, reading, dataset)
-    folder = None if out is None else reading.locate(out, data)
-    if folder:
-        results.check_writable(folder, overwrite, dataset.source.locations)
-        results.check_replaceable(folder, results.RESULT_NAMES, results.MODEL)
     with running.working():
         began = time.perf_counter()
         model.fit(dataset)
         result = summary.of_fit(model, dataset.source) | {"seconds": time.perf_counter() - began}
-        if folder:
-            with staged(folder, overwrite=overwrite) as stage:
-                result["outputs"] = results.fill(stage, model, dataset, labelling, result)
+        if outputs.folder:
+            with outputs.filling(result) as stage:
+                stage.put_model(model, dataset, labelling)
+        outputs.write_report(model, dataset, result)
     terminal.show(result, as_json, summary.fit_lines)

@@ -1,6 +1,6 @@
 """The options that commands share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -23,8 +23,13 @@ StorageOptions = Annotated[
     Option("--storage-options", metavar="KEY=VALUE", help="For fsspec. Repeat it, or give a JSON object."),
 ]
 Clusters = Annotated[int, Option("-k", "--n-clusters", metavar="K", help="How many clusters to find.")]
-Method = Annotated[Literal["kmeans", "fcm"], Option(help="K-means or fuzzy c-means.")]
 START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random"
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "init": values.start,
+    "m": values.number_or_word,
+    "n_init": values.number_or_word,
+    "verbose": int,
+}
 
 
 def _text(metavar: str, help: str, *names: str) -> Any:
@@ -90,6 +95,7 @@ def _service(url: str) -> str | None:
 class Iterating:
     """The estimators' parameters that do not concern the start. None stands for the estimator's default."""
 
+    method: Annotated[Literal["kmeans", "fcm"], Option(help="K-means or fuzzy c-means.")] = "kmeans"
     metric: Annotated[
         str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, or a norm matrix.", "--metric")
     ] = "euclidean"
@@ -101,21 +107,28 @@ class Iterating:
     max_iter: Annotated[int | None, _text("N", "The most centre updates; 300 by default.")] = None
     random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
 
-    def parameters(self, method: str, data: str, reading: Reading, dataset: "Dataset") -> dict[str, Any]:
-        if method != "fcm" and (self.m or self.stop):
+    def estimator(self, n_clusters: int, data: str, reading: Reading, dataset: "Dataset") -> "Clusterer":
+        from peakmeans.estimators.loading import ESTIMATORS
+
+        if self.method != "fcm" and (self.m or self.stop):
             raise InputError(f"{'-m' if self.m else '--stop'} applies to fuzzy c-means. Add --method fcm.")
-        metric: Any = self.metric
-        if values.is_matrix(metric):
-            metric = values.matrix(metric, reading.storage_for(metric, data), dataset.source.feature_names, square=True)
-        given = vars(self) | {"metric": metric, "m": self.m and values.number_or_word(self.m)}
-        return {name: value for name, value in given.items() if value is not None}
+
+        def parse(name: str, text: Any) -> Any:
+            if name in ("init", "metric") and values.is_matrix(text):
+                features = dataset.source.feature_names
+                return values.matrix(text, reading.storage_for(text, data), features, square=name == "metric")
+            return PARSERS[name](text) if name in PARSERS else text
+
+        given = {name: parse(name, text) for name, text in vars(self).items() if text is not None}
+        model = ESTIMATORS[given.pop("method")](n_clusters=n_clusters, **given)
+        model._check_settings()  # Before a cluster is started for nothing.
+        return model
 
 
 @dataclass(frozen=True)
 class Estimating(Iterating):
     """All of the estimators' parameters but `n_clusters`."""
 
-    method: Method = "kmeans"
     init: Annotated[
         str, _text("NAME|FILE", f"The start: {START_NAMES}, or the centres. Settings follow colons: inofrep:bins=30.")
     ] = "auto"
@@ -123,19 +136,6 @@ class Estimating(Iterating):
     algorithm: Annotated[str, _text("NAME", "lloyd (K-means) and bezdek (FCM) make one pass an iteration.")] = "auto"
     checkpoint: Annotated[str | None, _text("FILE", "Keep the fit's progress here, and resume from it.")] = None
     verbose: Annotated[bool, Option("--verbose", "-v", help="Print each iteration.")] = False
-
-    def estimator(self, n_clusters: int, data: str, reading: Reading, dataset: "Dataset") -> "Clusterer":
-        from peakmeans.estimators.loading import ESTIMATORS
-
-        if values.is_matrix(self.init):
-            init = values.matrix(self.init, reading.storage_for(self.init, data), dataset.source.feature_names)
-        else:
-            init = values.start(self.init)
-        parameters = self.parameters(self.method, data, reading, dataset)
-        parameters |= {"n_clusters": n_clusters, "init": init, "n_init": values.number_or_word(self.n_init)}
-        model = ESTIMATORS[parameters.pop("method")](**parameters | {"verbose": int(self.verbose)})
-        model._check_settings()  # Before a cluster is started for nothing.
-        return model
 
 
 @dataclass(frozen=True)

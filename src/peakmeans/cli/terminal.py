@@ -66,12 +66,12 @@ def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], left: Sequence[i
         yield "  ".join(cell + gaps[i] if i in left else gaps[i] + cell for i, cell in enumerate(row)).rstrip()
 
 
-def figure(value: Any) -> str:
+def figure(value: Any, digits: int = 6) -> str:
     value = value.item() if hasattr(value, "item") else value
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.6g}"
+        return "" if math.isnan(value) else f"{value:.{digits}g}"
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
 
 

@@ -25,8 +25,15 @@ def name_or_position(text: str) -> int | str:
 
 
 def items(lists: Iterable[str] | None) -> list[str] | None:
-    """Of an option that is repeated, or has commas. Double quotes protect a comma, as in CSV."""
-    return [item for text in lists for item in next(csv.reader([text], skipinitialspace=True))] if lists else None
+    """Of an option that may be repeated. Each is a JSON array, or has commas, which quotes protect as in CSV."""
+    return [str(item) for text in lists for item in _split(text)] if lists else None
+
+
+def _split(text: str) -> list[Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(array := json.loads(text), list):
+            return array
+    return next(csv.reader([text], skipinitialspace=True)) if "," in text else [text]
 
 
 def row_count(text: str, option: str) -> int:

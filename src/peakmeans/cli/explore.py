@@ -1,0 +1,26 @@
+"""`peakmeans explore`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from peakmeans.cli.options import Reading, Running
+from peakmeans.errors import InputError
+
+
+def explore(
+    data: Annotated[str | None, Argument(metavar="DATA", help="Without it, the page opens on a blank sheet.")] = None,
+    *,
+    port: Annotated[int, Option(metavar="N", help="On loopback; 0 is any free port.")] = 0,
+    browser: Annotated[bool, Option("--browser/--no-browser", help="Open the page in a browser.")] = True,
+    reading: Reading,
+    running: Running,
+) -> None:
+    """Draw or open data in the browser, and watch a fit converge."""
+    from peakmeans.explorer import serve
+
+    if data is None and reading != Reading():
+        raise InputError("The options for reading need DATA. Give it, or leave them out.")
+    dataset = None if data is None else reading.open(data)
+    with running.connected():
+        serve(dataset, port=port, open_browser=browser)

@@ -1,0 +1,89 @@
+"""The command as a process of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from PIL import Image
+
+import peakmeans as pm
+
+PEAKMEANS = [sys.executable, "-m", "peakmeans"]
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *PEAKMEANS[1:], "fit", "-h"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--n-clusters" in done.stdout and "typer" in imported
+    assert not imported & {"numpy", "fsspec", "rich.console"}
+
+
+def test_the_demo_replaces_an_earlier_one(tmp_path):
+    folder = tmp_path / "peakmeans-demo"
+    folder.mkdir()
+    (folder / "clusters.png").write_text("earlier")
+    done = subprocess.run([*PEAKMEANS, "demo", "--json"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    found, photo = json.loads(done.stdout), xr.open_zarr(folder / "photo.zarr", consolidated=False).photo
+    nearest = ((photo.values[:, :, None] - np.array(found["centers"])) ** 2).sum(axis=3).argmin(axis=2)
+    assert (found["method"], found["init"], photo.data.npartitions) == ("fcm", "inofrep", 20)
+    assert (xr.open_zarr(folder / "labels.zarr").label.values == nearest).mean() > 0.9999
+    assert len(Image.open(folder / "clusters.png").getcolors()) == 5
+    assert os.listdir(tmp_path) == [folder.name]
+
+
+def test_compiling_is_announced(cli, monkeypatch):
+    import numba
+
+    from peakmeans.cli import terminal
+
+    for compiles in (True, False):
+        lines = []
+        monkeypatch.setattr(terminal, "note", lines.append)
+        with terminal.showing_progress():
+            for _ in range(2 * compiles):
+                numba.njit(lambda: 1)()
+        assert lines == [terminal.COMPILING] * compiles
+
+
+def test_a_log_gets_lines_of_progress(cli, customers, monkeypatch):
+    monkeypatch.setattr("peakmeans.cli.terminal.LOG_SECONDS", 0)
+    ending = cli("fit customers.parquet -k 2 --json")
+    assert "(pass 1): 100%" in ending.err and ending.json["converged"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(("sign", "cluster_options"), [(signal.SIGTERM, []), (signal.SIGINT, ["--workers", "1"])])
+def test_an_interruption_leaves_nothing(tmp_path, sign, cluster_options):
+    pm.generate(tmp_path / "x.zarr", 200_000, spread=0)
+    endless = "-k 9 --method fcm -m 2 --init random --algorithm bezdek --stop memberships --tol 0 --max-iter 99999999"
+    screen, terminal = os.openpty()
+    with subprocess.Popen(
+        [*PEAKMEANS, "fit", "x.zarr", *endless.split(), "--out", "out", *cluster_options],
+        cwd=tmp_path,
+        env=os.environ | {"TERM": "xterm"},
+        stderr=terminal,
+        start_new_session=True,
+    ) as process:
+        os.close(terminal)
+        shown, sent = b"", False
+        try:
+            while piece := os.read(screen, 4096):
+                shown += piece
+                if b"(pass " in shown and b"(pass 1)" not in piece and b"(pass " in piece and not sent:
+                    os.killpg(process.pid, sign)  # A terminal's Ctrl-C reaches the workers too.
+                    sent = True
+        except OSError:  # Linux's way to say that every writer has gone.
+            pass
+        finally:
+            os.close(screen)
+    assert process.returncode == 130, shown.decode()[-2000:]
+    assert shown.rstrip().endswith(b"Interrupted.") and b"Traceback" not in shown and b"distributed" not in shown
+    assert os.listdir(tmp_path) == ["x.zarr"]
