@@ -119,7 +119,9 @@ class CorrectedBezdek(Bezdek):
         """The corrected sample's fixed point, or else the plain step."""
         notes = run.notes
         if notes["tries"] < 2:
-            model = _Corrected(self.geometry, self.m, [Totals(at, table, 0.0) for at, table in notes["gaps"]], self.scale)
+            model = _Corrected(
+                self.geometry, self.m, [Totals(at, table, 0.0) for at, table in notes["gaps"]], self.scale
+            )
 
             def rule(totals: Totals, steps: NDArray) -> bool:
                 return model.failed or self.sample_rule(totals, steps)

@@ -11,15 +11,18 @@ from peakmeans.algorithms.loop import Geometry, Method, Run
 from peakmeans.engine.plans import Plan
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
+from peakmeans.statistics.bounds import BoundedSums
 from peakmeans.statistics.farthest import FarthestRows
-from peakmeans.statistics.margins import Anchor, AnchorSums, BoundaryMoves, BoundedSums, margins_of, reach
+from peakmeans.statistics.margins import Anchor, AnchorSums, BoundaryMoves, margins_of, reach
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import HardSums, Totals
 
 #: The boundary is about the first number of bytes, within these shares of the rows; and never more than the second.
 BOUNDARY_SHARES, BOUNDARY_BYTES = (0.08, 0.35), (2**22, 160 * 2**20)
-#: How many times the cut the centres may drift, where the next pass is left to verify.
-OVERSHOOT = 4.0
+#: Past the cut, the rows that were not kept are assumed to stay until this share of the kept ones has moved.
+MAX_MOVED_SHARE = 0.2
+#: Any factor under 2 still lowers the objective.
+OVER_RELAXATION = 1.8
 #: Below this many multiply-adds for a row, its distances cost less than its bounds.
 MIN_WORK_FOR_BOUNDS = 384
 
@@ -59,29 +62,29 @@ class BoundaryLloyd(Lloyd):
     A pass *anchors* the fit: workers keep the rows whose margin is under a cut. Until the centres have drifted that
     far from the anchor, no other row can change cluster, and an iteration needs only the kept rows.
     While the steps are still longer than the cut, passes skip distances with bounds instead.
+
+    With `overshoot` the iterates need not be Lloyd's: they may go past the cut, and the next pass verifies.
     """
 
-    def __init__(
-        self, geometry: Geometry, sample: Sample, share: float, slot: Hashable, overshoot: bool
-    ) -> None:
+    def __init__(self, geometry: Geometry, sample: Sample, share: float, slot: Hashable, overshoot: bool) -> None:
         super().__init__(geometry)
         self.sample, self.share, self.slot, self.overshoot = sample, share, slot, overshoot
         self._anchored: tuple[Anchor, Totals] | None = None
+        self._moved_share = 0.0
 
     def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
         if self._anchored is not None:
             anchor, base = self._anchored
             drift = reach(base.centers, run.centers).max()
-            if drift < anchor.cut or (self.overshoot and not last and drift < OVERSHOOT * anchor.cut):
+            if drift < anchor.cut or (self.overshoot and not last and self._moved_share < MAX_MOVED_SHARE):
                 moved = base.plus((yield BoundaryMoves(anchor, run.centers, self.share)))
-                moved.table[moved.weights <= 1e-12 * base.weights, :-3] = (
-                    0  # What rounding leaves when all go.
-                )
+                moved.table[moved.weights <= 1e-12 * base.weights, :-3] = 0  # What rounding leaves when all go.
+                self._moved_share = moved.arrivals.sum() / (self.share * base.counts.sum())
                 totals = moved.about(run.centers)
                 totals.exact = bool(drift < anchor.cut)
                 if totals.exact or totals.weights.min() > 0:
                     return totals
-        self._anchored = None
+        self._anchored, self._moved_share = None, 0.0
         self.before_pass(run)
         if self._is_time_to_anchor(run, last):
             anchor = Anchor(Centers(run.centers), run.notes["cut"], self.slot, run.n_iter)
@@ -89,14 +92,18 @@ class BoundaryLloyd(Lloyd):
             return self._anchored[1]
         k, d = run.centers.shape
         bounded = k * (d + 2) >= MIN_WORK_FOR_BOUNDS
-        return Totals(
-            run.centers, *(yield BoundedSums(run.centers, self.slot) if bounded else HardSums(run.centers))
-        )
+        return Totals(run.centers, *(yield BoundedSums(run.centers, self.slot) if bounded else HardSums(run.centers)))
 
     def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
         if not self.overshoot:
             run.notes["reach"] = float(reach(run.centers, stepped).max())
-        return stepped
+            return stepped
+        # Steps that keep one direction mark a long shallow valley, and are lengthened.
+        before, step = run.notes.get("step"), stepped - run.centers
+        run.notes["step"] = step
+        if before is None or totals.weights.min() <= 0 or np.einsum("ij,ij->", before, step) <= 0:
+            return stepped
+        return self.geometry.snap(run.centers + OVER_RELAXATION * step)
 
     def _is_time_to_anchor(self, run: Run, last: bool) -> bool:
         if self.sample.complete or len(run.centers) == 1:

@@ -33,7 +33,5 @@ def greedy_seeds(sample: Sample, k: int, rng: np.random.Generator, given: NDArra
     step = max(1, int(WORK_PER_CALL / (trials * (values.size + 4 * n))))
     for start in range(0, len(draws), step):
         progress.report("seeding", None, start / len(draws))
-        found += add_seeds(
-            values, weights[:room], closest[:room], draws[start : start + step], chosen[start:]
-        )
+        found += add_seeds(values, weights[:room], closest[:room], draws[start : start + step], chosen[start:])
     return np.concatenate([given, values[chosen[:found]]], dtype=np.float64)

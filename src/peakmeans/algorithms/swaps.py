@@ -26,9 +26,7 @@ GENTLE_FAILURES = 4
 class SwapSearch:
     """A search on a sample, within a number of Lloyd steps. `data` is a session on that sample."""
 
-    def __init__(
-        self, sample: Sample, data: Dataset, geometry: Geometry, rng: np.random.Generator, steps: int
-    ) -> None:
+    def __init__(self, sample: Sample, data: Dataset, geometry: Geometry, rng: np.random.Generator, steps: int) -> None:
         self.sample, self.data, self.geometry, self.rng = sample, data, geometry, rng
         self.steps_left = steps
         self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
@@ -36,9 +34,7 @@ class SwapSearch:
     def settle(self, centers: NDArray, max_steps: int = 30, gain: float = 2e-3) -> Totals:
         """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
         rule = gain_rule(gain / len(centers))
-        run = plans.run(
-            self.data, iterate(Run(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True)
-        )
+        run = plans.run(self.data, iterate(Run(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True))
         self.steps_left -= run.n_iter + 1
         assert run.totals is not None
         return run.totals
@@ -75,14 +71,14 @@ class SwapSearch:
             return np.delete(grown, self.rng.integers(k), axis=0)
         return self._prune(self.settle(grown, 3).centers, k)
 
-    def might_gain(self, centers: NDArray, far: Picked) -> bool:
+    def might_gain(self, centers: NDArray, far: Picked, at_least: float) -> bool:
         """Whether a centre among the far rows would save a fair part of what the least missed one does."""
         if len(centers) == 1:
             return False
         rows = Sample(far.values, far.weights, far.positions, False)
         grown = Centers(greedy_seeds(rows, len(centers) + 1, self.rng, centers))
         saving = -far.keys.dot(far.weights) - grown.hard_sums(rows.block.values, rows.block.weights).objective
-        return bool(saving > FAIR_PART * self._losses(Centers(centers)).min())
+        return bool(saving > at_least and saving > FAIR_PART * self._losses(Centers(centers)).min())
 
     def _losses(self, centers: Centers) -> NDArray:
         """How much the objective would rise without each centre, were the others to stay where they are."""

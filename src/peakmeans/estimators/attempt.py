@@ -72,8 +72,7 @@ class Attempt:
         for _ in range(MAX_REVIEWS if self.automatic and not sample.complete else 0):
             farthest = FarthestRows(self.start_centers, min(FAR_ROWS, len(sample) // 8))
             answer, pieces, sums = yield Together([statistic, farthest, HardSums(self.start_centers)])
-            weights = Totals(self.start_centers, *sums).weights
-            better = reconsider(self.survey, self.start_centers, farthest.finish(pieces), weights, self.seed)
+            better = reconsider(self.survey, Totals(self.start_centers, *sums), farthest.finish(pieces), self.seed)
             if better is None:
                 break
             rows, self.start_centers = better
@@ -106,7 +105,5 @@ class Attempt:
         run.history.append(entry)
         if self.model.verbose:
             print(
-                "iteration {iteration}: objective {objective:.8g}, shift {shift:.3g}, {passes} passes".format(
-                    **entry
-                )
+                "iteration {iteration}: objective {objective:.8g}, shift {shift:.3g}, {passes} passes".format(**entry)
             )

@@ -12,6 +12,7 @@ from peakmeans.errors import InputError
 from peakmeans.estimators.attempt import Attempt
 from peakmeans.estimators.settings import as_seed, check_size
 from peakmeans.init import Given, as_start
+from peakmeans.init.auto import Auto
 from peakmeans.init.base import Request, Start
 from peakmeans.statistics.survey import Survey, take_survey
 
@@ -25,7 +26,7 @@ def survey_for(
     """The first pass. Whatever the start needs of it rides before `riders`."""
     check_size(data.source, n_clusters)
     rider = start.rider(data.source.n_rows, data.source.n_features)
-    return take_survey(data, metric, n_clusters, seed, riders if rider is None else [rider, *riders])
+    return take_survey(data, metric, n_clusters, seed, riders if rider is None else [rider, *riders], isinstance(start, Auto))
 
 
 def fit_together(models: Sequence[Clusterer], data: Dataset, riders: Sequence[Statistic[Any]] = ()) -> Survey:

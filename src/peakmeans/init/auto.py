@@ -20,6 +20,7 @@ from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.lowest import Picked
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.survey import Survey
+from peakmeans.statistics.totals import Totals
 
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost as much as this many passes, within these numbers of multiply-adds.
@@ -27,6 +28,8 @@ SEARCH_PASSES, SEARCH_WORK = 20, (5e9, 1e12)
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 2e9
 POLISH_GAIN = 1e-5
+#: The share of the objective that new centres must save to be worth another pass.
+LEAST_GAIN = 2e-4
 
 
 def geometry_of(survey: Survey) -> Geometry:
@@ -69,9 +72,7 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
         entrants = {"inofrep": greedy_seeds(seeding, k, rng, peaks)} | entrants
     with sample.dataset.session() as data:
         search = SwapSearch(sample, data, geometry, rng, _step_budget(survey, len(sample), k))
-        settled = {
-            name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k
-        }
+        settled = {name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k}
         winner = min(settled, key=lambda name: settled[name].objective)
         centers = search.improve(settled[winner], patience(k, sample.complete)).centers
     with whole.dataset.session() as data:
@@ -90,22 +91,23 @@ def _stratified(sample: Sample, centers: NDArray, far: Picked, weights: NDArray)
     rows = sample.extended(far, own * (rest / np.where(held > 0, held, np.inf))[labels])
     # A cluster too small for the sample is represented by its centre.
     unseen = np.flatnonzero((held == 0) & (rest > 0))
-    return rows.extended(Picked(unseen, unseen, rest[unseen], centers[unseen].astype(rows.values.dtype)), rows.row_weights)
+    return rows.extended(
+        Picked(unseen, unseen, rest[unseen], centers[unseen].astype(rows.values.dtype)), rows.row_weights
+    )
 
 
-def reconsider(
-    survey: Survey, centers: NDArray, far: Picked, weights: NDArray, seed: int
-) -> tuple[Sample, NDArray] | None:
+def reconsider(survey: Survey, totals: Totals, far: Picked, seed: int) -> tuple[Sample, NDArray] | None:
     """Search again, now that a pass has found the farthest rows and each cluster's true weight.
 
     A tiny far cluster that the sample missed, and an outlier that it happened to hold, now count for what they are.
     Returns the reweighted sample and better centres, or None if there are none worth another pass.
     """
+    centers, weights = totals.centers, totals.weights
     k, rng, geometry = len(centers), np.random.default_rng(seed), geometry_of(survey)
     rows = _stratified(search_rows(survey.projected_sample, k), centers, far, weights)
     with rows.dataset.session() as data:
         search = SwapSearch(rows, data, geometry, rng, _step_budget(survey, len(rows), k))
-        if not search.might_gain(centers, far):
+        if not search.might_gain(centers, far, LEAST_GAIN * totals.objective):
             return None
         first = search.settle(centers)
         if (found := search.improve(first, patience(k, True))) is first:
@@ -113,11 +115,15 @@ def reconsider(
     rows = _stratified(survey.projected_sample, centers, far, weights)
     with rows.dataset.session() as data:
         judge = SwapSearch(rows, data, geometry, rng, 0)
-        before, after = (judge.settle(start, _polish_steps(survey, k), POLISH_GAIN) for start in (centers, found.centers))
+        before, after = (
+            judge.settle(start, _polish_steps(survey, k), POLISH_GAIN) for start in (centers, found.centers)
+        )
     # The far rows' errors are known exactly. A gain among the others may be the sample's noise, unless it is large.
-    far_before, far_after = (Centers(t.centers).nearest(frozen(far.values)).best.dot(far.weights) for t in (before, after))
+    far_before, far_after = (
+        Centers(t.centers).nearest(frozen(far.values)).best.dot(far.weights) for t in (before, after)
+    )
     gain, noise = before.objective - after.objective, 1.0 / np.sqrt(len(rows))
-    certain = abs(far_before - far_after) >= gain > 2e-4 * before.objective
+    certain = abs(far_before - far_after) >= gain > LEAST_GAIN * before.objective
     return (rows, after.centers) if certain or gain > 2 * noise * before.objective else None
 
 

@@ -22,6 +22,12 @@ class Nearest(NamedTuple):
     best: NDArray
     second: NDArray
 
+    def bounds(self, n_features: int) -> tuple[NDArray, NDArray]:
+        """The two unsquared, the second lowered by as much as rounding can have changed either."""
+        lower = np.sqrt(self.second)
+        lower *= 1 - (n_features + 16) * np.finfo(lower.dtype).eps
+        return np.sqrt(self.best), lower
+
 
 class Sums(NamedTuple):
     """A row for each centre: Σ w (x − v), padding, then Σ w, the row count and two spare columns."""

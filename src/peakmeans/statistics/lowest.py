@@ -38,7 +38,8 @@ class LowestRows(Statistic[list[Picked]]):
         positions = block.positions()
         keys = self.keys(block, positions)
         index = np.flatnonzero(keys <= self._ceiling)
-        index = index[self._lowest(keys[index], positions[index])] if len(index) > self.count else index
+        if len(index) > self.count:
+            index = index[self._lowest(keys[index], positions[index])]
         weights = np.ones(len(index)) if block.weights is None else block.weights[index]
         return [Picked(keys[index], positions[index], weights, block.values.take(index, axis=0))]
 

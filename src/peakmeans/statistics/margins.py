@@ -1,4 +1,4 @@
-"""K-means sums that avoid most distances.
+"""K-means sums from the rows near a boundary between clusters.
 
 A row's *margin* is its second-least distance minus its least. When the centres move, the margin shrinks by at
 most the drift of the row's own centre plus the largest drift of another, so a wider margin proves the label.
@@ -18,14 +18,11 @@ from peakmeans.kernels.centers import Centers, Nearest, Sums
 from peakmeans.kernels.compiling import frozen
 from peakmeans.statistics.totals import SumsOf
 
-#: With more rows than this in doubt, gathering them costs more than it saves.
-MAX_DOUBTFUL_SHARE = 0.7
-
 
 def margins_of(found: Nearest, n_features: int) -> NDArray:
     """Lower bounds, with room for the rounding of the distances."""
-    rounding = (n_features + 16) * np.finfo(found.best.dtype).eps
-    return np.sqrt(found.second) * (1 - rounding) - np.sqrt(found.best)
+    upper, lower = found.bounds(n_features)
+    return np.subtract(lower, upper, out=lower)
 
 
 def reach(before: NDArray, after: NDArray) -> NDArray:
@@ -34,44 +31,6 @@ def reach(before: NDArray, after: NDArray) -> NDArray:
     drifts = np.sqrt(np.einsum("ij,ij->i", moves, moves))
     *_, runner_up, largest = np.partition(np.append(drifts, 0), len(drifts) - 1)
     return (drifts + np.where(drifts == largest, runner_up, largest)) * (1 + 1e-6)
-
-
-class _Bounds(NamedTuple):
-    """Hamerly's bounds, as one margin for each row."""
-
-    centers: NDArray
-    labels: NDArray
-    margins: NDArray
-
-
-class BoundedSums(SumsOf):
-    """The same bits as `HardSums` gives for these labels, with distances only for the rows in doubt."""
-
-    name = "k-means step"
-
-    def __init__(self, centers: NDArray, slot: Hashable) -> None:
-        super().__init__(centers)
-        self.slot = slot, "bounds"
-
-    def summarize(self, block: Block) -> Sums:
-        assert block.memo is not None
-        bounds = self._bounds(block.values, block.memo.get(self.slot))
-        block.memo.put(self.slot, bounds, bounds.labels.nbytes + bounds.margins.nbytes)
-        return self.centers.hard_sums(block.values, block.weights, bounds.labels)
-
-    def _bounds(self, values: NDArray, old: _Bounds | None) -> _Bounds:
-        points, d = self.centers.points, self.centers.d
-        if old is not None:
-            margins = old.margins * (1 - 1e-6) - reach(old.centers, points).astype(values.dtype).take(
-                old.labels
-            )
-            doubtful = np.flatnonzero(~(margins > 0))
-            if len(doubtful) <= MAX_DOUBTFUL_SHARE * len(values):
-                found, labels = self.centers.nearest(frozen(values.take(doubtful, axis=0))), old.labels.copy()
-                labels[doubtful], margins[doubtful] = found.labels, margins_of(found, d)
-                return _Bounds(points, labels, margins)
-        found = self.centers.nearest(values)
-        return _Bounds(points, found.labels, margins_of(found, d))
 
 
 class _Boundary(NamedTuple):
@@ -137,9 +96,8 @@ class BoundaryMoves(SumsOf):
         moved = np.flatnonzero(labels != kept.labels)
         values = frozen(kept.values.take(moved, axis=0))
         weights = None if kept.weights is None else frozen(kept.weights[moved])
-        joined, left = (
-            self.anchor.centers.hard_sums(values, weights, by[moved]) for by in (labels, kept.labels)
-        )
-        return Sums(
-            np.subtract(joined.table, left.table, out=joined.table), joined.objective - left.objective
-        )
+        joined, left = (self.anchor.centers.hard_sums(values, weights, by[moved]) for by in (labels, kept.labels))
+        arrivals = joined.table[:, -3].copy()
+        table = np.subtract(joined.table, left.table, out=joined.table)
+        table[:, -2] = arrivals
+        return Sums(table, joined.objective - left.objective)

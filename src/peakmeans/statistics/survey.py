@@ -57,12 +57,15 @@ class Survey:
 
 
 def take_survey(
-    data: Dataset, metric: Any, n_clusters: int, seed: int, riders: Sequence[Statistic[Any]] = ()
+    data: Dataset, metric: Any, n_clusters: int, seed: int, riders: Sequence[Statistic[Any]] = (), generous: bool = False
 ) -> Survey:
-    """Make the first pass, and refuse data that cannot give `n_clusters` clusters."""
+    """Make the first pass, and refuse data that cannot give `n_clusters` clusters.
+
+    A `generous` sample is larger where rows are many and narrow.
+    """
     kind, source = metric_kind(metric), data.source
     data = data.through(Space(kind) if kind == "cosine" else None)
-    sampler = SampleOf(sample_size(n_clusters, source.n_features, source.n_rows), seed)
+    sampler = SampleOf(sample_size(n_clusters, source.n_features, source.n_rows * generous), seed)
     pairs = kind in ("mahalanobis", "matrix")
     moments, pieces, *totals = data.reduce(Together([MomentsOf(pairs), sampler, *riders]))
     if not moments.n_rows:
@@ -85,9 +88,7 @@ def _why_no_rows(data: Dataset, moments: Moments) -> str:
     if moments.n_skipped < source.n_rows:
         return f"Every usable row of {source.name} has weight zero. At least one weight must be positive."
     if not moments.missing.any():
-        return (
-            f"Every row of {source.name} is a zero vector or lacks a weight, so nothing is left to cluster."
-        )
+        return f"Every row of {source.name} is a zero vector or lacks a weight, so nothing is left to cluster."
     worst = int(moments.missing.argmax())
     name = repr(source.feature_names[worst]) if source.feature_names else f"feature {worst}"
     return (

@@ -40,6 +40,11 @@ class Totals:
         """Rows in each cluster. Fuzzy totals have none."""
         return self.table[:, -3]
 
+    @property
+    def arrivals(self) -> NDArray:
+        """Boundary rows that have joined each cluster since the anchor."""
+        return self.table[:, -2]
+
     def means(self) -> NDArray:
         """A cluster with no weight keeps its centre."""
         weights = self.weights

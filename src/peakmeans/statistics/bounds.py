@@ -1,0 +1,97 @@
+"""K-means sums that skip distances with bounds from the pass before."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import Block
+from peakmeans.kernels.centers import Centers, Sums
+from peakmeans.kernels.compiling import frozen
+from peakmeans.statistics.totals import SumsOf
+
+#: With more rows than this in doubt, gathering them costs more than it saves.
+MAX_DOUBTFUL_SHARE = 0.7
+#: The work of one more look at every row, in centres.
+LOOK_COST = 12
+#: The share in doubt is estimated from every so many rows.
+PROBE_STEP = 61
+
+
+class _Bounds(NamedTuple):
+    """Hamerly's bounds: each row is at most `upper` from its centre, and at least `lower` from any other."""
+
+    centers: NDArray
+    labels: NDArray
+    upper: NDArray
+    lower: NDArray
+
+
+class _Drift(NamedTuple):
+    """How far each centre has come, and the few that came farthest.
+
+    Often most centres stand still while one jump spoils every bound. Measuring the movers saves the rest.
+    """
+
+    since: NDArray
+    lengths: NDArray
+    movers: NDArray
+    moved: Centers
+    calm_lengths: NDArray
+
+
+class BoundedSums(SumsOf):
+    """Sums under the labels that `Centers.nearest` would give, with distances only for the rows in doubt."""
+
+    name = "k-means step"
+
+    def __init__(self, centers: NDArray, slot: Hashable) -> None:
+        super().__init__(centers)
+        self.slot = slot, "bounds"
+        self._drift: _Drift | None = None
+
+    def summarize(self, block: Block) -> Sums:
+        assert block.memo is not None
+        old = block.memo.get(self.slot) if len(block.values) else None
+        if old is None or (bounds := self._update(block.values, old)) is None:
+            found = self.centers.nearest(block.values)
+            bounds = _Bounds(self.centers.points, found.labels, *found.bounds(self.centers.d))
+        block.memo.put(self.slot, bounds, bounds.labels.nbytes + 2 * bounds.upper.nbytes)
+        return self.centers.hard_sums(block.values, block.weights, bounds.labels)
+
+    def _update(self, values: NDArray, old: _Bounds) -> _Bounds | None:
+        """None if too little would be saved."""
+        drift, d = self._drift_since(old.centers), self.centers.d
+        gaps, probed = old.lower[::PROBE_STEP] - old.upper[::PROBE_STEP], old.labels[::PROBE_STEP]
+        plain, split = ((gaps <= by[probed] + by.max()).mean() for by in (drift.lengths, drift.calm_lengths))
+        split += (len(drift.movers) + LOOK_COST) / self.centers.k
+        if min(plain, split) > MAX_DOUBTFUL_SHARE:
+            return None
+        upper = (old.upper + drift.lengths.astype(values.dtype).take(old.labels)) * (1 + 3e-7)
+        lower = (old.lower - float((drift.lengths if plain <= split else drift.calm_lengths).max())) * (1 - 3e-7)
+        if split < plain:
+            found = drift.moved.nearest(values)
+            nearest, next_nearest = found.bounds(d)
+            own = drift.movers[found.labels] == old.labels
+            upper = np.where(own, nearest, upper)
+            lower = np.minimum(lower, np.where(own, next_nearest, found._replace(second=found.best).bounds(d)[1]))
+        doubtful, labels = np.flatnonzero(~(upper < lower)), old.labels.copy()
+        found = self.centers.nearest(frozen(values.take(doubtful, axis=0)))
+        labels[doubtful] = found.labels
+        upper[doubtful], lower[doubtful] = found.bounds(d)
+        return _Bounds(self.centers.points, labels, upper, lower)
+
+    def _drift_since(self, before: NDArray) -> _Drift:
+        if (drift := self._drift) is None or drift.since is not before:
+            points = self.centers.points
+            moves = points - before
+            lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves)) * (1 + 1e-6)
+            count = np.count_nonzero(lengths)
+            movers = np.argsort(-lengths)[: max(1, count if 2 * count <= len(points) else len(points) // 4)]
+            calm_lengths = lengths.copy()
+            calm_lengths[movers] = 0
+            drift = self._drift = _Drift(before, lengths, movers, Centers(points[movers]), calm_lengths)
+        return drift
