@@ -8,10 +8,11 @@ The data is the examples', made big by hard-linking its files, so it is read fro
 """
 
 import argparse
+import contextlib
 import math
 import os
+import runpy
 import shutil
-import sys
 import tempfile
 import threading
 import time
@@ -27,18 +28,19 @@ from distributed import Client
 
 import peakmeans as pm
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-import embeddings
-import raster
-import table
-
+EXAMPLES = Path(__file__).parents[1] / "examples"
 THREADS = 2
 MODELS = {
-    "raster": {"n_clusters": len(raster.SPECTRA)},
-    "table": {"n_clusters": len(table.SEGMENTS), "metric": "standardized"},
-    "embeddings": {"n_clusters": embeddings.TOPICS, "metric": "cosine"},
+    "raster": {"n_clusters": 5},
+    "table": {"n_clusters": 4, "metric": "standardized"},
+    "embeddings": {"n_clusters": 12, "metric": "cosine"},
 }
 TABLE_FEATURES = ["spend", "visits", "basket", "tenure", "has_card"]
+
+
+def example(name):
+    """Loaded late, because each worker imports this file and would pay for the examples' libraries."""
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
 
 
 def link(original, copy):
@@ -47,7 +49,7 @@ def link(original, copy):
 
 def make_raster(path, size):
     """Returns the bytes of its features, uncompressed, as do the other makers."""
-    raster.make_scene(path, side=2048, chunk=512, times=1)
+    example("raster")["make_scene"](path, side=2048, chunk=512, times=1)
     array = zarr.open_array(path / "reflectance", mode="r+")
     times = math.ceil(size / array.nbytes)
     for step in range(1, times):
@@ -58,7 +60,7 @@ def make_raster(path, size):
 
 
 def make_table(path, size):
-    table.make_customers(path, rows_per_file=400_000, years=[0])
+    example("table")["make_customers"](path, rows_per_file=400_000, years=[0])
     each = sum(pq.read_table(file, columns=TABLE_FEATURES).nbytes for file in path.rglob("*.parquet"))
     for year in range(1, copies := math.ceil(size / each)):
         link(path / "year=0", path / f"year={year}")
@@ -67,7 +69,7 @@ def make_table(path, size):
 
 def make_embeddings(path, size):
     path.mkdir()
-    embeddings.make_documents(path / "batch=0", rows_per_file=10_000, files=2, width=384)
+    example("embeddings")["make_documents"](path / "batch=0", rows_per_file=10_000, files=2, width=384)
     each = 2 * 10_000 * 384 * 4
     for batch in range(1, copies := math.ceil(size / each)):
         link(path / "batch=0", path / f"batch={batch}")
@@ -104,9 +106,7 @@ def read_alone(job, path):
     """The same bytes, on as many threads, in pieces like our partitions, and thrown away."""
     if job == "raster":
         times, _, height, width = zarr.open_array(path / "reflectance", mode="r").shape
-        corners = [
-            (t, y, x) for t in range(times) for y in range(0, height, 512) for x in range(0, width, 1024)
-        ]
+        corners = [(t, y, x) for t in range(times) for y in range(0, height, 512) for x in range(0, width, 1024)]
         read_zarr(path / "reflectance", [np.s_[t, :, y : y + 512, x : x + 1024] for t, y, x in corners])
     else:
         read_parquet(path, TABLE_FEATURES if job == "table" else ["embedding"])
@@ -130,23 +130,17 @@ def passes(folder, arguments):
     for job in arguments.jobs:
         size = MAKERS[job](folder / job, arguments.megabytes * 10**6)
         name = f"{job}, {size / 1e6:.0f} MB"
-        report_pass(
-            name, folder / job, MODELS[job], lambda job=job: read_alone(job, folder / job), folder / "out"
-        )
+        report_pass(name, folder / job, MODELS[job], lambda job=job: read_alone(job, folder / job), folder / "out")
 
 
 def small(folder, arguments):
     count, rows = 10_000, 200
     rng = np.random.default_rng(0)
     block = (rng.normal(size=(rows, 8)) + 5 * rng.integers(4, size=(rows, 1))).astype(np.float32)
-    array = zarr.create_array(
-        folder / "chunks", shape=(count * rows, 8), chunks=block.shape, dtype=block.dtype
-    )
+    array = zarr.create_array(folder / "chunks", shape=(count * rows, 8), chunks=block.shape, dtype=block.dtype)
     array[:rows] = block
     (folder / "files").mkdir()
-    pq.write_table(
-        pa.table({f"x{n}": column for n, column in enumerate(block.T)}), folder / "files/0.parquet"
-    )
+    pq.write_table(pa.table({f"x{n}": column for n, column in enumerate(block.T)}), folder / "files/0.parquet")
     for number in range(1, count):
         link(folder / "chunks/c/0", folder / f"chunks/c/{number}")
         os.link(folder / "files/0.parquet", folder / f"files/{number}.parquet")
@@ -160,14 +154,15 @@ def small(folder, arguments):
 
 
 def watch(processes, samples, done):
-    while not done.wait(0.05):
-        samples.append([process.memory_info().rss / 1e6 for process in processes])
+    with contextlib.suppress(psutil.NoSuchProcess):  # A restart is reported by itself.
+        while not done.wait(0.05):
+            samples.append([process.memory_info().rss / 1e6 for process in processes])
 
 
 def memory(folder, arguments):
     limit = arguments.memory_limit * 10**6
     for job in arguments.jobs:
-        size = MAKERS[job](folder / job, 5 * THREADS * limit)
+        size = MAKERS[job](folder / job, arguments.times * THREADS * limit)
         settings = {"n_workers": THREADS, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
         with Client(memory_limit=limit, host="127.0.0.1", **settings) as client:
             workers = client.run(os.getpid)
@@ -193,13 +188,12 @@ def memory(folder, arguments):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=["pass", "memory", "small"])
     parser.add_argument("--jobs", nargs="+", choices=MAKERS, default=list(MAKERS))
     parser.add_argument("--megabytes", type=int, default=400, help="size of the data for `pass`")
-    parser.add_argument("--memory-limit", type=int, default=600, help="megabytes for each worker")
+    parser.add_argument("--memory-limit", type=int, default=1000, help="megabytes for each worker")
+    parser.add_argument("--times", type=float, default=5, help="the data's size over the workers' memory")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         {"pass": passes, "memory": memory, "small": small}[arguments.measure](Path(scratch), arguments)

@@ -26,11 +26,7 @@ FIELD = 16
 def make_scene(path, side=192, chunk=80, times=2):
     """Store a synthetic (time, band, y, x) scene. Returns each pixel's true class, or -1 where it has a gap."""
     rng = np.random.default_rng(0)
-    classes = (
-        rng.integers(len(SPECTRA), size=(times, side // FIELD, side // FIELD))
-        .repeat(FIELD, 1)
-        .repeat(FIELD, 2)
-    )
+    classes = rng.integers(len(SPECTRA), size=(times, side // FIELD, side // FIELD)).repeat(FIELD, 1).repeat(FIELD, 2)
     values = np.array(list(SPECTRA.values()), np.float32)[classes]
     values += 0.01 * rng.standard_normal(values.shape, np.float32)
     values[:, : side // 8, : side // 3] = np.nan
@@ -51,9 +47,7 @@ def make_scene(path, side=192, chunk=80, times=2):
         {**coords, "band": np.array(BANDS, object), "spatial_ref": ((), 0, {"crs_wkt": "EPSG:32631"})},
     )
     packing = {"dtype": "uint16", "scale_factor": 1e-4, "add_offset": -0.1, "_FillValue": 0}
-    scene.to_zarr(
-        path, encoding={"reflectance": {**packing, "chunks": (1, 1, chunk, chunk)}}, consolidated=False
-    )
+    scene.to_zarr(path, encoding={"reflectance": {**packing, "chunks": (1, 1, chunk, chunk)}}, consolidated=False)
     return xr.DataArray(np.where(np.isnan(values).any(-1), -1, classes), coords)
 
 

@@ -26,9 +26,7 @@ def make_customers(path, rows_per_file=3000, years=(2023, 2024), regions=("north
     truths = []
     for number, folder in enumerate(folders):
         segments = rng.integers(len(SEGMENTS), size=rows_per_file)
-        spend, visits, basket, tenure, card = (
-            SEGMENTS[segments] + SPREAD * rng.normal(size=(rows_per_file, 5))
-        ).T
+        spend, visits, basket, tenure, card = (SEGMENTS[segments] + SPREAD * rng.normal(size=(rows_per_file, 5))).T
         missing = rng.random(rows_per_file) < 0.01
         columns = {
             "customer_id": 10**9 + ids[number],

@@ -32,9 +32,7 @@ CUBE = xr.DataArray(X.T.reshape(3, 10, 12), dims=("band", "y", "x"), name="v")
 
 def as_zarr(path, draw):
     chunks = draw(st.integers(15, N)), draw(st.integers(1, 3))
-    zarr.create_array(
-        path, data=X, chunks=chunks, shards=draw(st.sampled_from([None, (2 * chunks[0], chunks[1])]))
-    )
+    zarr.create_array(path, data=X, chunks=chunks, shards=draw(st.sampled_from([None, (2 * chunks[0], chunks[1])])))
     return path
 
 
@@ -54,9 +52,7 @@ def as_files(path, draw, table=None):
 
 
 def as_csv(path, draw):
-    FRAME.to_csv(
-        path.with_suffix(".csv"), index=False, **draw(st.sampled_from([{}, {"sep": ";", "decimal": ","}]))
-    )
+    FRAME.to_csv(path.with_suffix(".csv"), index=False, **draw(st.sampled_from([{}, {"sep": ";", "decimal": ","}])))
     return path.with_suffix(".csv")
 
 

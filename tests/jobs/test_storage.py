@@ -18,7 +18,7 @@ from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
 import peakmeans as pm
-from peakmeans.errors import InputError, OutputExistsError, PeakmeansError, ReadError
+from peakmeans.errors import InputError, OutputExistsError, PathNotFoundError, PeakmeansError, ReadError
 
 SECRET, TOKEN = "wJalr/s3cr3t+K7MDENG", "t0ken-FwoGZXIvYXdzEJr"
 X = np.random.default_rng(0).normal(size=(40_000, 3)) + 10 * (np.arange(40_000) % 2)[:, None]
@@ -47,9 +47,7 @@ def bucket(s3, options):
     s3.mkdir(url)
     zarr.create_array(f"{url}/x.zarr", data=X, chunks=(15_000, 3), storage_options=options)
     for number in range(2):
-        TABLE[20_000 * number :][:20_000].to_parquet(
-            f"{url}/table/half={number}/0.parquet", storage_options=options
-        )
+        TABLE[20_000 * number :][:20_000].to_parquet(f"{url}/table/half={number}/0.parquet", storage_options=options)
     return url
 
 
@@ -74,25 +72,26 @@ def assert_no_secret(text):
 def everything_about(error):
     """Also the chained exceptions that a traceback leaves out."""
     chained = error and (error.__cause__ or error.__context__)
-    return (
-        "".join(traceback.format_exception(error))
-        + repr(error)
-        + (everything_about(chained) if chained else "")
-    )
+    return "".join(traceback.format_exception(error)) + repr(error) + (everything_about(chained) if chained else "")
 
 
-def test_workers_read_and_write_s3(bucket, options, cluster):
+def test_workers_read_and_write_s3_and_fail_without_telling_secrets(bucket, options, s3, cluster):
     array = pm.open_dataset(f"{bucket}/x.zarr", storage_options=options)
     fitted(array).write(array, f"{bucket}/out.zarr", shards=25_000, chunks=5000, storage_options=options)
-    assert_array_equal(
-        xr.open_zarr(f"{bucket}/out.zarr", storage_options=options, chunks=None).label, TABLE.id % 2
-    )
+    assert_array_equal(xr.open_zarr(f"{bucket}/out.zarr", storage_options=options, chunks=None).label, TABLE.id % 2)
 
     table = pm.open_dataset(f"{bucket}/table/*/*.parquet", storage_options=options)
     fitted(table).write(table, f"{bucket}/out", partition_by_label=True, storage_options=options)
     found = pd.read_parquet(f"{bucket}/out", storage_options=options).sort_values("id")
     assert_array_equal(found.label, TABLE.id % 2)
     assert_array_equal(found.half, TABLE.id // 20_000)
+
+    s3.rm(f"{bucket}/x.zarr", recursive=True)
+    with pytest.raises(PathNotFoundError) as caught:
+        fitted(array)
+    logs = repr([cluster.get_worker_logs(), cluster.get_scheduler_logs()])
+    assert "distributed.worker" in logs
+    assert_no_secret(logs + everything_about(caught.value))
 
 
 @pytest.mark.parametrize(("name", "marker"), [("out.zarr", "zarr.json"), ("out.parquet", "_SUCCESS")])
@@ -125,9 +124,7 @@ def test_a_failed_run_keeps_the_old_output_and_nothing_else(bucket, options, s3)
 def test_secrets_reach_no_log_repr_or_file(bucket, options, s3, tmp_path, caplog):
     url = bucket.replace("s3://", f"s3://AKIADUMMY:{SECRET}@")
     with caplog.at_level(logging.DEBUG):
-        data = pm.open_dataset(
-            f"{url}/table", storage_options={k: options[k] for k in ("endpoint_url", "token")}
-        )
+        data = pm.open_dataset(f"{url}/table", storage_options={k: options[k] for k in ("endpoint_url", "token")})
         model = fitted(data)
         written = model.write(data, f"{url}/out.zarr", storage_options=options)
         model.save(tmp_path / "model")

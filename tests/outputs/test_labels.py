@@ -64,9 +64,7 @@ def raster():
     coords = {"y": np.arange(6.0), "x": list("abcdefghij"), "spatial_ref": ((), 0, {"crs_wkt": "somewhere"})}
     coords["lat"] = ("y", "x"), np.arange(60.0).reshape(6, 10)
     attrs = {"grid_mapping": "spatial_ref", "transform": np.arange(6.0), "units": "1"}
-    return xr.DataArray(X.T.reshape(3, 6, 10), coords, ("band", "y", "x"), attrs=attrs).chunk(
-        y=4, x=(3, 2, 5)
-    )
+    return xr.DataArray(X.T.reshape(3, 6, 10), coords, ("band", "y", "x"), attrs=attrs).chunk(y=4, x=(3, 2, 5))
 
 
 def table():
@@ -77,9 +75,7 @@ def table():
 @settings(derandomize=True, deadline=None, max_examples=12, suppress_health_check=list(HealthCheck))
 @given(st.data())
 def test_zarr_holds_every_row_whatever_its_chunks_or_shards(tmp_path, data):
-    source, shape = data.draw(
-        st.sampled_from([(da.from_array(X, ((7, 30, 1, 22), 3)), (60,)), (raster(), (6, 10))])
-    )
+    source, shape = data.draw(st.sampled_from([(da.from_array(X, ((7, 30, 1, 22), 3)), (60,)), (raster(), (6, 10))]))
     chunks = [data.draw(st.integers(length // 3, length + 3)) for length in shape]
     shards = data.draw(st.sampled_from([None, [2 * side for side in chunks]]))
     write(source, tmp_path / "out.zarr", chunks=chunks, shards=shards, overwrite=True)
@@ -116,9 +112,7 @@ def test_each_row_keeps_its_own_columns(tmp_path, name):
     assert str(found["day"].values[0]).startswith("2024-05-06")
 
 
-@pytest.mark.parametrize(
-    ("data", "key"), [(X, "row"), (table().rename(columns={"label": "row_id"}), "row_id")]
-)
+@pytest.mark.parametrize(("data", "key"), [(X, "row"), (table().rename(columns={"label": "row_id"}), "row_id")])
 def test_a_folder_for_each_label(tmp_path, data, key):
     write(data, tmp_path / "out", partition_by_label=True)
     assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "label=-1", "label=0", "label=1", "label=2"]

@@ -93,9 +93,7 @@ def test_any_axis_can_hold_the_features_under_any_chunking(small_partitions, dat
     axis = data.draw(st.integers(0, len(shape) - 1))
     values = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape)
     for container in (values, da.from_array(values, chunks), stored(MemoryStore(), values, chunks=chunks)):
-        assert_array_equal(
-            read(container, feature_dim=axis), np.moveaxis(values, axis, -1).reshape(-1, shape[axis])
-        )
+        assert_array_equal(read(container, feature_dim=axis), np.moveaxis(values, axis, -1).reshape(-1, shape[axis]))
 
 
 @pytest.mark.parametrize(

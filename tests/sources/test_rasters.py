@@ -31,9 +31,7 @@ def rows(array):
 
 
 def store(path, dataset, chunks, zarr_format=3):
-    dataset.to_zarr(
-        path, encoding={name: {**PACKED, "chunks": chunks} for name in dataset}, zarr_format=zarr_format
-    )
+    dataset.to_zarr(path, encoding={name: {**PACKED, "chunks": chunks} for name in dataset}, zarr_format=zarr_format)
     return path
 
 

@@ -105,9 +105,7 @@ def test_partition_keys_are_carried_and_are_not_features(tmp_path):
 
 
 def test_also_when_pandas_or_dask_has_read_the_folder(tmp_path):
-    pd.DataFrame({"x": [1.0, 2.0], "year": [2020, 2021]}).to_parquet(
-        tmp_path, partition_cols=["year"], index=False
-    )
+    pd.DataFrame({"x": [1.0, 2.0], "year": [2020, 2021]}).to_parquet(tmp_path, partition_cols=["year"], index=False)
     for frame in (pd.read_parquet(tmp_path), dd.read_parquet(tmp_path)):
         source = open_source(frame)
         assert (source.feature_names, read_carried(source)) == (("x",), {"year": [2020, 2021]})
@@ -130,9 +128,7 @@ def test_identifiers_are_told_by_name():
     assert (source.carried_names, source.feature_names) == (identifiers, others)
 
 
-@pytest.mark.parametrize(
-    "kind", [pa.decimal128(9, 2), pa.decimal128(30, 2), pa.decimal256(40, 2), pa.decimal64(9, 2)]
-)
+@pytest.mark.parametrize("kind", [pa.decimal128(9, 2), pa.decimal128(30, 2), pa.decimal256(40, 2), pa.decimal64(9, 2)])
 def test_decimals_of_any_width(kind):
     prices = pa.array([Decimal("9"), Decimal("-1234567.89"), None, Decimal("0.25")], kind)
     assert_allclose(read(pa.table({"price": prices[1:]})), [[-1234567.89], [np.nan], [0.25]], rtol=1e-15)

@@ -71,9 +71,7 @@ class Crew:
         if tasks:
             import dask
 
-            dask.compute(
-                *(dask.delayed(task, pure=False)() for task in tasks), scheduler="threads" if here else None
-            )
+            dask.compute(*(dask.delayed(task, pure=False)() for task in tasks), scheduler="threads" if here else None)
 
     def _do(self, name: str, chore: Callable[[], None]) -> None:
         with self.signed_in(name):

@@ -113,9 +113,7 @@ def _check_replaceable(target: Location) -> None:
             return
         names = [path.rstrip("/").rpartition("/")[2] for path in fs.ls(target.path, detail=False)]
     if not set(names) & set(MARKERS) and not all(name.endswith(PARQUET_SUFFIXES) for name in names):
-        raise OutputExistsError(
-            f"{target.name} is a folder of other files, not labels. Remove it yourself first."
-        )
+        raise OutputExistsError(f"{target.name} is a folder of other files, not labels. Remove it yourself first.")
 
 
 def _this_process() -> tuple[str, int]:
@@ -136,9 +134,7 @@ class _Write(Job[_Tally]):
     def visit(self, visit: Visit) -> _Tally:
         region = visit.partition.region
         with self.crew.signed_in(str(visit.number)):
-            return _Tally(
-                self.writer.write(visit.number, region, visit.rows(carried=True)), {_this_process()}
-            )
+            return _Tally(self.writer.write(visit.number, region, visit.rows(carried=True)), {_this_process()})
 
     def merge(self, left: _Tally, right: _Tally) -> _Tally:
         return _Tally(left.counts + right.counts, left.processes | right.processes)

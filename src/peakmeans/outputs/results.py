@@ -109,7 +109,4 @@ def from_arrow(table: pa.Table) -> Results:
     """Lists come back flat."""
     columns = (column.combine_chunks() for column in table.columns)
     flat = (column.flatten() if hasattr(column.type, "list_size") else column for column in columns)
-    return {
-        name: column.to_numpy(zero_copy_only=False)
-        for name, column in zip(table.column_names, flat, strict=True)
-    }
+    return {name: column.to_numpy(zero_copy_only=False) for name, column in zip(table.column_names, flat, strict=True)}

@@ -29,9 +29,7 @@ def check_target(
     own = _canonical(target)
     for source in inputs:
         if source.protocols == target.protocols and _nested(own, _canonical(source)):
-            raise InputError(
-                f"The output {target.name} would touch the input {source.name}. Write it elsewhere."
-            )
+            raise InputError(f"The output {target.name} would touch the input {source.name}. Write it elsewhere.")
     is_bucket = not target.path.startswith("/") and "/" not in own.rstrip("/")
     if _canonical(Location(".")).startswith(own) if target.is_local else is_bucket:
         raise InputError(f"The output cannot be all of {target.name}. Give a new name inside it.")
@@ -166,7 +164,5 @@ def _markers_last(paths: Iterable[str]) -> list[list[str]]:
     """In groups: the data, and then the markers from the deepest folders up."""
     groups: dict[float, list[str]] = {}
     for path in paths:
-        groups.setdefault(
-            path.count("/") if posixpath.basename(path) in MARKERS else float("inf"), []
-        ).append(path)
+        groups.setdefault(path.count("/") if posixpath.basename(path) in MARKERS else float("inf"), []).append(path)
     return [groups[depth] for depth in sorted(groups, reverse=True)]

@@ -53,13 +53,9 @@ def create_arrays(
         for field in labeller.fields:
             # Not _FillValue, for which xarray would turn the labels into floats.
             fill, own = (-1, {"nodata": -1}) if field == "label" else (np.nan, {})
-            arrays[field] = create(
-                field, *labeller.layout(field), fill_value=fill, attributes={**attrs, **own}
-            )
+            arrays[field] = create(field, *labeller.layout(field), fill_value=fill, attributes={**attrs, **own})
         if "membership" in arrays:
-            group.create_array(
-                CLUSTER_DIM, data=np.arange(labeller.n_clusters), dimension_names=[CLUSTER_DIM]
-            )
+            group.create_array(CLUSTER_DIM, data=np.arange(labeller.n_clusters), dimension_names=[CLUSTER_DIM])
         carried = list(source.carried_schema or ())
         # Zarr takes a slash for a group, and reserves names that begin with two underscores.
         safe = (field.name.replace("/", "_").replace("\\", "_").strip("_.") or "_" for field in carried)

@@ -104,9 +104,7 @@ class ZarrWriter:
         joined: Results = {}
         with self.stage.writing():
             for cell in cells:
-                table = pa.ipc.open_stream(
-                    self.stage.fs.cat_file((self.fragments / _name(cell)).path)
-                ).read_all()
+                table = pa.ipc.open_stream(self.stage.fs.cat_file((self.fragments / _name(cell)).path)).read_all()
                 for name, values in from_arrow(table).items():
                     tail = self.arrays[name].shape[len(cell) :]
                     if name not in joined:

@@ -35,9 +35,7 @@ def _shape(option: str, given: Any, grid: Grid, dims: Sequence[str]) -> Shape:
         given = [given.get(dim, sum(lengths)) for dim, lengths in zip(dims, grid, strict=True)]
     sides = np.array([given] * len(dims) if np.ndim(given) == 0 else given)
     if sides.shape != (len(dims),) or sides.dtype.kind not in "iu" or sides.min() < 1:
-        raise InputError(
-            f"{option} must give a positive whole length for each of {tuple(dims)}, not {given}."
-        )
+        raise InputError(f"{option} must give a positive whole length for each of {tuple(dims)}, not {given}.")
     return tuple(sides.tolist())
 
 
@@ -51,9 +49,7 @@ def _fitting_chunks(grid: Grid, most_rows: int) -> Shape:
             sides[axis] = min(sum(lengths), max(max(lengths) // UNEVEN_PARTS, FEWEST_CHUNK_ROWS // across, 1))
     for axis, side in enumerate(sides):
         needed = min(side, math.ceil(math.prod(sides) / most_rows))
-        parts = next(
-            (parts for parts in range(needed, 4 * needed) if side % parts == 0), needed * UNEVEN_PARTS
-        )
+        parts = next((parts for parts in range(needed, 4 * needed) if side % parts == 0), needed * UNEVEN_PARTS)
         sides[axis] = math.ceil(side / parts)
     return tuple(sides)
 
@@ -66,12 +62,8 @@ def cuts(axis: slice, side: int) -> list[slice]:
 
 def unit_around(cell: Region, unit: Shape, shape: Shape) -> Region:
     starts = (axis.start - axis.start % side for axis, side in zip(cell, unit, strict=True))
-    return tuple(
-        slice(start, min(start + side, end)) for start, side, end in zip(starts, unit, shape, strict=True)
-    )
+    return tuple(slice(start, min(start + side, end)) for start, side, end in zip(starts, unit, shape, strict=True))
 
 
 def within(cell: Region, outer: Region) -> Region:
-    return tuple(
-        slice(axis.start - by.start, axis.stop - by.start) for axis, by in zip(cell, outer, strict=True)
-    )
+    return tuple(slice(axis.start - by.start, axis.stop - by.start) for axis, by in zip(cell, outer, strict=True))
