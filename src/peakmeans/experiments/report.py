@@ -33,7 +33,8 @@ PAGE = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title><style>{style}
 body{{font:15px/1.45 system-ui,sans-serif;color:#222;background:#fff;max-width:72em;margin:2em auto;padding:0 1em}}
-h1{{font-size:1.5em}} h2{{font-size:1.15em;margin-top:1.8em}} table{{font-size:.9em}} footer{{color:#666;margin-top:2em}}
+h1{{font-size:1.5em}} h2{{font-size:1.15em;margin-top:1.8em}} table{{font-size:.9em}}
+footer{{color:#666;margin-top:2em}}
 img{{display:block;max-width:100%;margin:1.5em 0}}</style></head>
 <body class="peakmeans"><h1>{title}</h1>
 {body}

@@ -18,7 +18,7 @@ from peakmeans.estimators.base import Clusterer
 from peakmeans.estimators.fitting import fit_together
 from peakmeans.estimators.settings import MAX_CENTER_VALUES, MAX_CLUSTERS, check_count
 from peakmeans.experiments.descending import DescendingAuto, refit_rises
-from peakmeans.experiments.recommendation import RULE, choices_of, recommend
+from peakmeans.experiments.recommendation import RULE, choices_of, last_elbow, recommend
 from peakmeans.init import Auto, Given, InoFrep, as_start
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
 from peakmeans.validity.passes import Solution, assess
@@ -58,6 +58,7 @@ class Sweep:
         return {
             "Recommended k": f"{self.best_k}{advice}",
             "Rule": self.rule,
+            "Last elbow": str(last_elbow(self.table) or "none"),
             "Each index's choice": ", ".join(f"{name} {k}" for name, k in self.choices.items()) or "none",
             "InoFrep's estimate": str(self.inofrep_estimate),
             "Passes": str(self.n_passes),

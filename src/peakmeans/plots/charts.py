@@ -32,7 +32,9 @@ def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
         polygon, color = found[feature], ACCENT if feature == selected.feature else MUTED
         axes.stairs(polygon.counts, polygon.edges, fill=True, color=color, alpha=0.15)
         axes.plot(polygon.mids, polygon.counts, color=color, linewidth=1.3)
-        axes.plot(*peaks[feature], "o", color=color, markersize=5, markeredgecolor="white", clip_on=False)
+        axes.plot(
+            *peaks[feature], "o", color=color, markersize=5, markeredgecolor="white", clip_on=False, in_layout=False
+        )
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=EngFormatter(sep=""))
         title = f"{style.short(polygon.name)}: {style.counted(len(peaks[feature].values), 'peak')}"
