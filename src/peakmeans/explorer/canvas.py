@@ -90,9 +90,13 @@ class Canvas:
         """The size of a pixel, in the units of each axis."""
         return np.ptp(self.window, axis=0) / self.size
 
-    def frame(self, plane: Plane) -> None:
-        """Bring all rows into view, at one scale on both axes unless that would leave most of the picture empty."""
-        points = plane.points if len(plane.points) else BLANK_SHEET
+    def holds(self, points: NDArray) -> bool:
+        low, high = self.window
+        return bool(((low <= points) & (points <= high)).all())
+
+    def frame(self, plane: Plane, starts: NDArray) -> None:
+        """Bring all into view, at one scale on both axes unless that would leave most of the picture empty."""
+        points = np.concatenate([plane.points if len(plane.points) else BLANK_SHEET, starts])
         middle, spans = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) * 1.16
         spans = np.where(spans > 0, spans, np.maximum(np.abs(middle), 1))
         scales = spans / self.size

@@ -40,7 +40,8 @@ class DataControls:
         options = column(columns, row(*texts[:2]), row(*texts[2:]), self._nodata, visible=False)
         more = make(Toggle, "options", label="Options")
         on_change(more, "active", partial(setattr, options, "visible"))
-        target = make(TextInput, "data-name", value="drawing.csv")
+        self._suggested = bench.subject.file_name
+        self._target = target = make(TextInput, "data-name", value=self._suggested)
         self._save = button("Save data", lambda: bench.save_data(target.value.strip()), width=84)
         self.layout = column(
             heading("Data"),
@@ -53,6 +54,8 @@ class DataControls:
 
     def refresh(self) -> None:
         self._save.disabled = self.bench.subject.table is None
+        if self._suggested != self.bench.subject.file_name:
+            self._suggested = self._target.value = self.bench.subject.file_name
 
     def _open(self) -> None:
         if not (path := self._path.value.strip()):

@@ -38,7 +38,7 @@ class Gestures:
 
     def _begin(self, event: Any) -> None:
         at, tool, drawing = _place(event), self.stage.tool, self.bench.subject.drawing
-        if not self._is_inside(at):
+        if not self.canvas.holds(at):
             return
         if tool in (SPRAY, ERASE) and drawing is not None and self.stage.plane.is_sheet:
             self._stroke = Stroke(drawing, at, self.stage.radius * self.canvas.pixel, tool == ERASE)
@@ -72,7 +72,7 @@ class Gestures:
         if self.stage.tool in (SPRAY, ERASE):
             self._begin(event)
             self._end(event)
-        elif self.stage.tool == STARTS and self._is_inside(at):
+        elif self.stage.tool == STARTS and self.canvas.holds(at):
             start = self.bench.start
             if start is not None and (number := self._start_near(at)) is not None:
                 self._place_starts(np.delete(start, number, axis=0))
@@ -89,10 +89,6 @@ class Gestures:
         spans = np.ones(centers.shape[1]) if preview is None else preview.high - preview.low
         digits = np.where(spans > 0, 4 - np.floor(np.log10(np.where(spans > 0, spans, 1))), 17).astype(int).tolist()
         self.bench.place(np.array([list(map(round, center, digits)) for center in centers.tolist()]))
-
-    def _is_inside(self, at: NDArray) -> bool:
-        low, high = self.canvas.window
-        return bool(((low <= at) & (at <= high)).all())
 
     def _start_near(self, at: NDArray) -> int | None:
         assert self.bench.start is not None

@@ -72,6 +72,6 @@ def _size(subject: Subject) -> str:
         parts.append(f"{preview.n_skipped:,} rows skipped")
     if len(subject.shown) < preview.n_rows:
         parts.append(f"showing a sample of {len(subject.shown):,}; fits use all rows")
-    if subject.table is not None and subject.path is None:
+    if subject.is_unsaved:
         parts.append("not saved")
     return "".join(f" · {part}" for part in parts)

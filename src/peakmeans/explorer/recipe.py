@@ -11,7 +11,6 @@ from typing import Any
 from peakmeans.explorer.runs import Run
 from peakmeans.explorer.subject import LISTS, Subject
 
-UNSAVED = "# Save the data first, so that there is a file to read."
 IN_MEMORY = "# The command reads files, and this data or its weights are in memory. Use the Python."
 
 
@@ -20,21 +19,19 @@ def python(subject: Subject, run: Run) -> str:
     options = [
         f"{name}={name if _is_withheld(name, value) else repr(value)}" for name, value in subject.options.items()
     ]
-    if subject.path is None and subject.table is not None:
-        return UNSAVED
-    source = "X" if subject.path is None else repr(subject.path)
+    path = _path(subject)
     arguments = ", ".join(f"{name}={value!r}" for name, value in run.arguments.items())
     return (
-        "import peakmeans as pm\n"
-        f"data = pm.open_dataset({', '.join([source, *options])})\n"
+        f"{_reminder(subject)}import peakmeans as pm\n"
+        f"data = pm.open_dataset({', '.join(['X' if path is None else repr(path), *options])})\n"
         f"model = pm.{run.settings.estimator}({arguments}).fit(data)"
     )
 
 
 def command(subject: Subject, run: Run) -> str:
-    if subject.path is None:
-        return IN_MEMORY if subject.table is None else UNSAVED
-    words = ["peakmeans", "fit", subject.path, "--method", "fcm" if run.settings.fuzzy else "kmeans"]
+    if (path := _path(subject)) is None:
+        return IN_MEMORY
+    words = ["peakmeans", "fit", path, "--method", "fcm" if run.settings.fuzzy else "kmeans"]
     note = ""
     for name, value in (*run.arguments.items(), *subject.options.items()):
         if name == "storage_options":
@@ -43,7 +40,15 @@ def command(subject: Subject, run: Run) -> str:
             return IN_MEMORY
         else:
             words += ["-k" if name == "n_clusters" else f"--{name.replace('_', '-')}", _as_text(name, value)]
-    return shlex.join(words) + note
+    return _reminder(subject) + shlex.join(words) + note
+
+
+def _path(subject: Subject) -> str | None:
+    return subject.file_name if subject.is_unsaved else subject.path
+
+
+def _reminder(subject: Subject) -> str:
+    return f"# First save the data as {subject.file_name}\n" if subject.is_unsaved else ""
 
 
 def _as_text(name: str, value: Any) -> str:

@@ -33,7 +33,7 @@ INDICES = {
     "partition_coefficient": "Partition coeff. ↑",
     "modified_partition_coefficient": "Modified coeff. ↑",
 }
-WIDTHS = {"Method": 66, "k": 24, "Start": 78, "Iter.": 34, "Passes": 48, "Objective": 68, "Error": 46}
+WIDTHS = {"Method": 62, "k": 26, "Start": 74, "Iter.": 32, "Passes": 50, "Objective": 74, "Error": 48}
 
 
 class Results:
@@ -47,6 +47,8 @@ class Results:
         ]
         table = make(DataTable, "runs", source=self._runs, columns=columns, index_position=None, height=190)
         table.update(row_height=23, reorderable=False)
+        # Bokeh draws a table again only when the number of its rows changes.
+        self._runs.js_on_change("data", CustomJS(args={"view": table.view}, code="view.change.emit()"))
         on_change(self._runs.selected, "indices", self._choose)
         self._language = make(RadioButtonGroup, "language", labels=["Python", "Command"], active=0)
         on_change(self._language, "active", lambda _: self.refresh())
@@ -87,7 +89,7 @@ class Results:
 
 def _formatter(name: str) -> Any:
     if name == "Objective":
-        return ScientificFormatter(precision=3, power_limit_high=5, text_align="right")
+        return ScientificFormatter(precision=4, power_limit_high=4, text_align="right")
     return StringFormatter(text_align="left" if name in ("Method", "Start") else "right")
 
 

@@ -14,7 +14,7 @@ from peakmeans.explorer.gestures import ERASE, MOVE, SPRAY, STARTS, TOOLS, Gestu
 from peakmeans.explorer.plane import Plane, axes_of
 from peakmeans.explorer.reasons import Reasons
 from peakmeans.explorer.runs import BY_HAND
-from peakmeans.explorer.widgets import ACCENT, button, column, html, make, on_change, row, tag
+from peakmeans.explorer.widgets import button, column, html, make, on_change, row, tag
 
 HINTS = {
     MOVE: "Drag to move the picture, and scroll to zoom.",
@@ -35,7 +35,7 @@ class Stage:
         self._caption, self._progress = html("caption"), html("progress")
         self._run = button("Run", bench.fit, width=76, button_type="primary")
         self._step, self._cancel = button("Step", bench.step, width=64), button("Cancel", bench.cancel, width=70)
-        self._frames = make(Slider, "frames", start=0, end=1, value=0, show_value=False, bar_color=ACCENT)
+        self._frames = make(Slider, "frames", start=0, end=1, value=0, show_value=False)
         self._frames.margin, self._brush.margin = (0, 12), (0, 6)
         self._frames.tooltips = self._brush.tooltips = False
         plots = [(self._reasons.top, 0, 0), (self.canvas.figure, 1, 0), (self._reasons.side, 1, 1)]
@@ -73,6 +73,7 @@ class Stage:
             return
         self._refreshing = True
         try:
+            self._refresh_plane()
             self._refresh_picture()
             self._refresh_controls()
         finally:
@@ -83,31 +84,44 @@ class Stage:
         old, self._seen[what] = self._seen.get(what), state
         return old != state
 
-    def _refresh_picture(self) -> None:
-        bench, canvas, subject = self.bench, self.canvas, self.bench.subject
+    def _refresh_plane(self) -> None:
+        bench, subject, start = self.bench, self.bench.subject, self.bench.settings.start
         axes = axes_of(subject)
+        x, y = (min(int(select.value or 0), len(axes) - 1) for select in self._axes)
         if self._is_new("opening", bench.openings):
-            first = len(axes) - 2 if len(subject.names) > 2 else 0
-            self._axes[0].value, self._axes[1].value = str(first), str(first + 1)
+            x = len(subject.names) if len(axes) == len(subject.names) + 2 > 4 else 0
+            y = x + 1
             self._tools.active = TOOLS.index(SPRAY if subject.data is None else MOVE)
-        if self._is_new("start", bench.settings.start) and bench.settings.start == BY_HAND:
-            self._tools.active = TOOLS.index(STARTS)
-        for select, arrow in zip(self._axes, "→↑", strict=True):
+        if self._is_new("start", start, bench.openings) and subject.preview is not None:
+            # The reasons for these starts show only along features.
+            if start == "inofrep" and (chosen := subject.preview.polygons.selected().feature) not in (x, y):
+                x = chosen
+            elif start == "elagha" and max(x, y) >= len(subject.names):
+                x, y = 0, 1
+            elif start == BY_HAND:
+                self._tools.active = TOOLS.index(STARTS)
+        for select, arrow, shown in zip(self._axes, "→↑", (x, y), strict=True):
             select.options = [(str(number), f"{arrow} {axis.label}") for number, axis in enumerate(axes)]
-        x, y = (min(int(select.value), len(axes) - 1) for select in self._axes)
+            select.value = str(shown)
         if self._is_new("plane", subject, x, y):
             self.plane = Plane(subject, (axes[x], axes[y]))
-            canvas.label(self.plane)
-        if self._is_new("view", bench.openings, x, y):
-            canvas.frame(self.plane)
-        if self._is_new("rows", self.plane, bench.run, bench.at):
-            canvas.show(self.plane, bench.run, bench.at)
-        if self._is_new("shading", self.plane, bench.run, bench.at, canvas.window.tolist()):
-            canvas.shade(self.plane, bench.run, bench.at)
-        starts = np.empty((0, 2)) if bench.start is None else self.plane.project(bench.start)
-        if self._is_new("starts", self.plane, bench.settings, starts.tolist()):
+            self.canvas.label(self.plane)
+
+    def _refresh_picture(self) -> None:
+        bench, canvas, plane = self.bench, self.canvas, self.plane
+        starts = np.empty((0, 2)) if bench.start is None else plane.project(bench.start)
+        is_start_hidden = False
+        if self._is_new("starts", plane, bench.settings, starts.tolist()):
             canvas.show_starts(starts)
-            self._reason = self._reasons.show(self.plane, bench.settings)
+            self._reason = self._reasons.show(plane, bench.settings)
+            # ElAgha's can lie outside the data. A user who has zoomed in keeps that view.
+            is_start_hidden = canvas.holds(plane.points) and not canvas.holds(starts)
+        if self._is_new("view", bench.openings, [axis[1:] for axis in plane.axes]) or is_start_hidden:
+            canvas.frame(plane, starts)
+        if self._is_new("rows", plane, bench.run, bench.at):
+            canvas.show(plane, bench.run, bench.at)
+        if self._is_new("shading", plane, bench.run, bench.at, canvas.window.tolist()):
+            canvas.shade(plane, bench.run, bench.at)
 
     def _refresh_controls(self) -> None:
         bench, run, task = self.bench, self.bench.run, self.bench.worker.task

@@ -60,6 +60,15 @@ class Subject:
         """A fit takes milliseconds, so there is no need to save passes."""
         return self.preview is None or (self.preview.complete and self.preview.sample.size <= 4 * MAX_POINTS)
 
+    @property
+    def is_unsaved(self) -> bool:
+        return self.table is not None and self.path is None
+
+    @property
+    def file_name(self) -> str:
+        """What to suggest for saving the table."""
+        return "drawing.csv" if self.table is None else f"{self.title.lower().replace(' ', '-')}.csv"
+
     def save(self, path: str, overwrite: bool) -> None:
         from pyarrow import csv, parquet
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from bokeh.models import Button, Column, Div, Row
 
-INK, MUTED, ACCENT = "#1c2430", "#66707e", "#2457c5"
+INK, MUTED = "#1c2430", "#66707e"
 FONT = "system-ui, Helvetica, Arial, sans-serif"
 STYLE = files(__package__).joinpath("widgets.css").read_text("utf-8")
 
