@@ -47,6 +47,9 @@ def test_the_summary_says_what_was_read(cli, customers):
     assert "Features spend, visits Carried customer_id Ignored segment" in text
     assert "Skipped 2 rows, labelled -1; missing: spend in 2, visits in 1" in text
     assert "spend holds 9" in text and "--metric standardized" in text
+    customers.assign(label=1).to_parquet("known.parquet")
+    hinted = ["add --keep label" in cli(f"fit known.parquet -k 3 {more}").out for more in ("", "--keep label")]
+    assert hinted == [True, False]
 
 
 def test_names_stay_text(cli):

@@ -52,7 +52,7 @@ def clutter(cli, customers):
         (f"{FIT} --cache lots", "size"),
         (f"{FIT} --memberships", "--out"),
         (f"{FIT} --out out --format zarr --partition-by-label", "parquet"),
-        (f"{FIT} --out mine", "exists"),
+        (f"{FIT} --out mine", "replace it with --overwrite"),
         (f"{FIT} --out mine --overwrite", "thesis.txt"),
         (f"{FIT} --out few.csv --overwrite", "few.csv"),
         (f"{FIT} --out few.csv/out", "Cannot write"),

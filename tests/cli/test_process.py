@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,7 +78,7 @@ def test_an_interruption_leaves_nothing(tmp_path, sign, cluster_options):
         try:
             while piece := os.read(screen, 4096):
                 shown += piece
-                if b"(pass " in shown and b"(pass 1)" not in piece and b"(pass " in piece and not sent:
+                if re.search(rb"\(pass (?!1\))\d+\)", shown) and not sent:
                     os.killpg(process.pid, sign)  # A terminal's Ctrl-C reaches the workers too.
                     sent = True
         except OSError:  # Linux's way to say that every writer has gone.

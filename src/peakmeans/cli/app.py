@@ -1,6 +1,6 @@
 """The table of commands, and how a command ends."""
 
-import signal
+import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from peakmeans._version import __version__
-from peakmeans.cli import terminal
+from peakmeans.cli import interrupts, terminal
 from peakmeans.cli.compare import compare
 from peakmeans.cli.demo import demo
 from peakmeans.cli.explore import explore
@@ -23,6 +23,8 @@ from peakmeans.errors import PeakmeansError
 COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, sweep, compare, polygons, explore, generate, demo)
 #: The extra that provides each optional package.
 EXTRAS = {"matplotlib": "plot", "bokeh": "explore", "s3fs": "s3"}
+#: How the library's messages name the arguments that are options here.
+ARGUMENT = re.compile(r"`(overwrite|columns|keep|weights|variable|feature_dim|nodata|storage_options)`")
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
@@ -54,10 +56,9 @@ def build() -> typer.Typer:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    # A batch system ends a job with SIGTERM. Tidy up after that as after Ctrl-C.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = build()(list(arguments), prog_name="peakmeans", standalone_mode=False) or 0
+        with interrupts.termination_as_interrupt():
+            status = build()(list(arguments), prog_name="peakmeans", standalone_mode=False) or 0
     except KeyboardInterrupt:
         status = INTERRUPTED
     except typer.TyperException as error:
@@ -66,8 +67,6 @@ def run(arguments: Sequence[str]) -> int:
     except Exception as error:
         _explain(error)
         return FAILED
-    finally:
-        signal.signal(signal.SIGTERM, before)
     if status == INTERRUPTED:
         terminal.note("Interrupted.")
     return status
@@ -91,7 +90,8 @@ def _explain(error: Exception) -> None:
     elif isinstance(error, MemoryError):
         terminal.note("error: Out of memory. Try --cache 0, fewer clusters, or smaller chunks.")
     elif isinstance(error, PeakmeansError | OSError):
-        terminal.note(f"error: {error}")
+        message = ARGUMENT.sub(lambda found: "--" + found[1].replace("_", "-"), str(error))
+        terminal.note(f"error: {message}")
     else:
         for line in "".join(traceback.format_exception(error)).splitlines():
             terminal.note(line)

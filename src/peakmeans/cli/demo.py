@@ -34,7 +34,7 @@ def demo(
     folder, own_names = Location(out), (*results.RESULT_NAMES, PHOTO, PICTURE)
     results.check_replaceable(folder, own_names, mark=PICTURE)
     model, result = FuzzyCMeans(n_clusters, init="inofrep", random_state=0), dict[str, Any](credit=CREDIT)
-    with results.Outputs(folder, None, True, own_names).filling(result) as stage:
+    with results.Outputs(folder, None, True, own_names, PICTURE).filling(result) as stage:
         terminal.note(f"Storing a photograph as Zarr, in tiles of {TILE} × {TILE} pixels.")
         _store_photo(photo := stage.place / PHOTO)
         terminal.note(f"Clustering its pixels with InoFrep and fuzzy c-means on {summary.counted(workers, 'worker')}.")

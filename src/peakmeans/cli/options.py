@@ -1,13 +1,13 @@
 """The options that commands share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from peakmeans.cli import terminal, values
+from peakmeans.cli import interrupts, terminal, values
 from peakmeans.errors import InputError
 
 if TYPE_CHECKING:
@@ -152,7 +152,9 @@ class Running:
         """Gives the client, or None for threads."""
         from peakmeans.engine.connecting import connect
 
-        with connect(**vars(self)) as client:
+        with ExitStack() as stack:
+            with nullcontext() if self.workers is None else interrupts.starting_workers():
+                client = stack.enter_context(connect(**vars(self)))
             yield client
 
     @contextmanager

@@ -68,6 +68,7 @@ class Outputs:
     report: "Location | None"
     overwrite: bool
     own_names: Collection[str] = RESULT_NAMES
+    mark: str = SUMMARY
 
     @contextlib.contextmanager
     def filling(self, result: dict[str, Any]) -> Iterator["Stage"]:
@@ -83,7 +84,7 @@ class Outputs:
             )
             if self.overwrite:
                 # Other files may have arrived during the work.
-                check_replaceable(self.folder, self.own_names)
+                check_replaceable(self.folder, self.own_names, self.mark)
 
     def write_report(self, subject: Any, dataset: "Dataset", result: dict[str, Any]) -> None:
         """Call it last: the page may lie in the folder."""

@@ -53,6 +53,8 @@ def of_fit(model: Any, source: "Source") -> dict[str, Any]:
                 f"{names[variances.argmax()]} holds {share:.1%} of the variance, so it nearly decides the clusters "
                 "alone. If the features are in different units, use --metric standardized."
             )
+    if answers := [name for name in names if name.lower() in ("class", "label", "target")]:
+        hints.append(f"{answers[0]} was used as a feature. If it holds known classes, add --keep {answers[0]}.")
     if not model.converged_:
         hints.append("The fit stopped before it converged. Raise --max-iter or --tol.")
     return result
