@@ -21,6 +21,8 @@ WORTHWHILE = 0.01
 #: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
 FAIR_PART = 0.05
 GENTLE_FAILURES = 4
+#: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
+SEEDING_WORK = 4e8
 
 
 class SwapSearch:
@@ -31,11 +33,17 @@ class SwapSearch:
         self.steps_left = steps
         self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
 
+    def seed(self, k: int, given: NDArray | None = None) -> NDArray:
+        """Greedy k-means++ from the given centres, on as many rows as SEEDING_WORK allows."""
+        steps = max(1, k - (0 if given is None else len(given)))
+        rows = max(3 * k, int(SEEDING_WORK / (steps * (self.sample.values.shape[1] + 4))))
+        return greedy_seeds(self.sample.head(rows, distinct=k), k, self.rng, given)
+
     def settle(self, centers: NDArray, max_steps: int = 30, gain: float = 2e-3) -> Totals:
         """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
         rule = gain_rule(gain / len(centers))
         run = plans.run(self.data, iterate(Run(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True))
-        self.steps_left -= run.n_iter + 1
+        self.steps_left -= run.n_iter + 2  # With the look at the rows that chose these centres.
         assert run.totals is not None
         return run.totals
 
@@ -61,9 +69,9 @@ class SwapSearch:
         k = len(centers)
         if failures >= GENTLE_FAILURES and jump:
             kept = self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]
-            return greedy_seeds(self.sample, k, self.rng, centers[kept])
+            return self.seed(k, centers[kept])
         if jump:
-            grown = greedy_seeds(self.sample, k + batch, self.rng, centers)
+            grown = self.seed(k + batch, centers)
         else:
             grown = self._split(centers, batch, skip=failures // 2)
         if failures >= GENTLE_FAILURES:

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.scans import magnitude
+from peakmeans.kernels.scans import keep_rows, magnitude
 from peakmeans.kernels.tiles import transpose
 from peakmeans.sources.base import Region
 
 if TYPE_CHECKING:
     from peakmeans.engine.holdings import Memo
 
-#: Maps finite rows to the space in which a metric is Euclidean. It gives NaN for a row that has no place there.
-View = Callable[[NDArray], NDArray]
+#: Writes finite rows to its second argument as they are in the space where a metric is Euclidean: NaN if not at all.
+View = Callable[[NDArray, NDArray], object]
 
 #: Squares of values outside these ranges overflow or vanish.
 FLOAT32_RANGE = (1e-11, 1e15)
@@ -42,6 +42,8 @@ class Block:
     place: tuple[tuple[int, ...], Region, int] | None = None
     #: What statistics keep about this block between passes.
     memo: Memo | None = None
+    #: The memory under `values`, writable, while nothing else refers to it. Fresh pages cost more than arithmetic.
+    scratch: NDArray | None = None
 
     @property
     def n_stored(self) -> int:
@@ -64,7 +66,7 @@ class Block:
             numbers = numbers.ravel()[first : first + self.n_stored]
         return numbers if self.usable is None else numbers[self.usable]
 
-    def only(self, keep: NDArray) -> Block:
+    def only(self, keep: NDArray, in_place: bool = False) -> Block:
         """The rows where the mask `keep` is true."""
         if keep.all():
             return self
@@ -73,21 +75,30 @@ class Block:
             usable = self.usable.copy()
             usable[self.usable] = keep
         weights = None if self.weights is None else frozen(self.weights[keep])
-        return replace(
-            self, values=frozen(self.values.compress(keep, axis=0)), weights=weights, usable=usable
-        )
+        count = np.count_nonzero(keep)
+        if in_place and self.scratch is not None and count > 0.9 * len(keep):
+            out = self.scratch[:count]
+        else:
+            out = np.empty((count, self.values.shape[1]), self.values.dtype)
+        keep_rows(self.values, keep, out)
+        return replace(self, values=frozen(out), weights=weights, usable=usable, scratch=out if in_place else None)
 
     def weighty(self) -> Block:
         """The rows of positive weight."""
         return self if self.weights is None else self.only(self.weights > 0)
 
     def through(self, view: View | None) -> Block:
+        """The block as statistics get it, and as it is cached: never again written to."""
         if view is None:
+            self.scratch = None
             return self
-        block = replace(self, values=frozen(view(self.values)))
+        out = np.empty_like(self.values) if self.scratch is None else self.scratch
+        view(self.values, out)
+        block = replace(self, values=frozen(out), scratch=out)
         if np.isnan(size := magnitude(block.values)):
-            block = block.only(np.isfinite(block.values[:, 0]))
+            block = block.only(np.isfinite(block.values[:, 0]), in_place=True)
             size = magnitude(block.values)
+        block.scratch = None
         return _in_safe_dtype(block, size)
 
     def spread(self, per_row: NDArray, fill: float) -> NDArray:
@@ -99,19 +110,21 @@ class Block:
         return full
 
 
-def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype) -> Block:
+def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype, disposable: bool = False) -> Block:
     """Widen stored rows, and set aside those with a missing or non-finite value or weight."""
-    block = Block(frozen(_contiguous(values, dtype)))
+    rows = _contiguous(values, dtype)
+    block = Block(frozen(rows), scratch=rows if disposable or not np.may_share_memory(rows, values) else None)
     if weights is not None:
         block.weights = frozen(np.ascontiguousarray(weights, np.float64))
         if (lowest := np.fmin.reduce(block.weights, initial=0)) < 0:
             raise InputError(f"A weight is negative ({lowest:g}). Weights must be zero or more.")
-        block = block.only(np.isfinite(block.weights))
+        block = block.only(np.isfinite(block.weights), in_place=True)
     if np.isnan(size := magnitude(block.values)):
-        rows, features = np.divmod(np.flatnonzero(~np.isfinite(block.values)), values.shape[1])
+        finite = np.isfinite(block.values)
+        holed, features = np.divmod(np.flatnonzero(np.logical_not(finite, out=finite)), values.shape[1])
         keep = np.ones(len(block.values), bool)
-        keep[rows] = False
-        block = block.only(keep)
+        keep[holed] = False
+        block = block.only(keep, in_place=True)
         block.missing = np.bincount(features, minlength=values.shape[1])
         size = magnitude(block.values)
     return _in_safe_dtype(block, size)
@@ -123,9 +136,7 @@ def _contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
     rows = np.empty(values.shape, dtype)
     step = max(1024, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
     for start in range(0, len(values), step):
-        transpose(
-            frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step]
-        )
+        transpose(frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step])
     return rows
 
 
@@ -136,5 +147,5 @@ def _in_safe_dtype(block: Block, size: float) -> Block:
             "If it marks missing data, pass it as `nodata`; otherwise rescale the data."
         )
     if block.values.dtype == np.float32 and size and not FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1]:
-        block.values = frozen(block.values.astype(np.float64))
+        block.values, block.scratch = frozen(block.values.astype(np.float64)), None
     return block

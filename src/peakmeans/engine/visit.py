@@ -72,7 +72,7 @@ class Visit:
     def _read(self, kept: Kept) -> Iterator[Block]:
         first = 0
         for piece, rows in enumerate(self.rows()):
-            block = prepare(rows.values, rows.weights, self.reading.dtype)
+            block = prepare(rows.values, rows.weights, self.reading.dtype, rows.disposable)
             block.place = self.reading.shape, self.partition.region, first
             block.memo = kept.memos[piece] if kept.memos else Memo(self.holdings.memo_limit)
             first += len(rows.values)
@@ -97,8 +97,4 @@ class Visit:
     def _is_borrowed(self, block: Block) -> bool:
         """Whether the block is a view of the caller's own array, which costs nothing to keep."""
         lender = getattr(self.recipe, "block", None)
-        return (
-            self.holdings.borrows
-            and isinstance(lender, np.ndarray)
-            and np.may_share_memory(lender, block.values)
-        )
+        return self.holdings.borrows and isinstance(lender, np.ndarray) and np.may_share_memory(lender, block.values)

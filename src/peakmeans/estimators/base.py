@@ -130,6 +130,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         return model_view(self) if hasattr(self, "cluster_centers_") else super()._html_repr()
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Lazy labels are a recipe for reading the data, and for remote storage that holds its credentials.
+        state = super().__getstate__()
+        return {key: value for key, value in state.items() if key != "labels_" or not state.get("_remote")}
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -195,6 +200,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         hard, space = run.hard_totals or run.totals, survey.space
         assert hard is not None
         self._space: Space = space
+        self._label_totals = hard  # With these, validity on the same rows needs one pass fewer.
         # Centres that went through a map stay float64, so that mapping them back loses nothing.
         dtype = source.dtype if space.factor is None else np.float64
         self.cluster_centers_: NDArray = space.restore(run.centers).astype(dtype)
@@ -210,4 +216,5 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if source.feature_names is not None:
             self.feature_names_in_: NDArray = np.array(source.feature_names, object)
         self.labels_ = self._per_row(data, "label")
+        self._remote = not source.in_memory and not all(place.is_local for place in source.locations)
         self.n_passes_ = survey.data.passes + source.in_memory

@@ -11,6 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import ClassifierTags
 
 from peakmeans.algorithms.fuzziness import LADDER, MERGED_SHARE, have_merged, least_distance, workable_m
 from peakmeans.algorithms.fuzzy import Bezdek, CorrectedBezdek, converge_on
@@ -75,19 +76,22 @@ class FuzzyCMeans(Clusterer):
         """Each row's membership of each cluster; NaN for a row with a missing value."""
         return self._per_row(self._open(X), "membership")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags = ClassifierTags(
+            multi_class=False
+        )  # scikit-learn reads it wherever it finds predict_proba.
+        return tags
+
     def _check_settings(self) -> None:
         super()._check_settings()
         check_choice("stop", self.stop, ("centers", "memberships"))
         if self.m != "auto" and not (isinstance(self.m, Real) and 1 < float(self.m) < math.inf):
-            raise InputError(
-                f"m must be a number above 1, or 'auto', not {self.m!r}. For m = 1, use K-means."
-            )
+            raise InputError(f"m must be a number above 1, or 'auto', not {self.m!r}. For m = 1, use K-means.")
 
     def _sample_rule(self, attempt: Attempt, at_least: float = 0.0) -> Rule:
         tol = self.tol if self.stop == "centers" else 1e-20
-        return shift_rule(
-            max(SAMPLE_TIGHTNESS * tol, at_least) * attempt.survey.robust_variance, attempt.geometry
-        )
+        return shift_rule(max(SAMPLE_TIGHTNESS * tol, at_least) * attempt.survey.robust_variance, attempt.geometry)
 
     def _first_centers(self, attempt: Attempt, rows: Sample) -> NDArray:
         assert attempt.m is not None
@@ -119,10 +123,7 @@ class FuzzyCMeans(Clusterer):
             for attempt in attempts:
                 attempt.m = m
             run_all()
-            best = [
-                min((a for a in attempts if a.model is lead.model), key=lambda a: a.objective)
-                for lead in leads
-            ]
+            best = [min((a for a in attempts if a.model is lead.model), key=lambda a: a.objective) for lead in leads]
             merged = next((a for a in best if _has_merged(a)), None)
             if merged is None:
                 return
@@ -132,9 +133,7 @@ class FuzzyCMeans(Clusterer):
             m = lower
         advice = "the data may have fewer clusters"
         if lower is not None:
-            advice = (
-                f"try m={workable_m(merged.search_sample, merged.hard_centers, merged.geometry, lower):g}"
-            )
+            advice = f"try m={workable_m(merged.search_sample, merged.hard_centers, merged.geometry, lower):g}"
         warnings.warn(f"Some centres have merged at m={m:g}; {advice}.", ConvergenceWarning, stacklevel=4)
 
     def _adopt(self, attempt: Attempt, data: Dataset) -> None:

@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.algorithms.loop import Geometry
-from peakmeans.algorithms.seeding import greedy_seeds
 from peakmeans.algorithms.swaps import SwapSearch
 from peakmeans.init.base import Opening, Request, Start
 from peakmeans.init.prominent import peak_rows
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
-from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.lowest import Picked
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.survey import Survey
@@ -24,9 +22,7 @@ from peakmeans.statistics.totals import Totals
 
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost as much as this many passes, within these numbers of multiply-adds.
-SEARCH_PASSES, SEARCH_WORK = 20, (5e9, 1e12)
-#: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
-SEEDING_WORK = 2e9
+SEARCH_PASSES, SEARCH_WORK = 12, (5e9, 1e12)
 POLISH_GAIN = 1e-5
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
@@ -36,10 +32,9 @@ def geometry_of(survey: Survey) -> Geometry:
     return Geometry(survey.data.source.dtype, survey.space.spherical)
 
 
-def search_rows(sample: Sample, k: int, rows: int | None = None) -> Sample:
+def search_rows(sample: Sample, k: int) -> Sample:
     """The part of the sample to search on."""
-    head = sample.head(rows or max(SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER * k, len(sample) // 12))
-    return head if head is sample or len(first_distinct(head.values, k)) == k else sample
+    return sample.head(max(SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER * k, len(sample) // 12), distinct=k)
 
 
 def _step_budget(survey: Survey, rows: int, k: int) -> int:
@@ -65,13 +60,12 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
     """The best K-means centres that the search finds, in the metric's space."""
     whole, rng, geometry = survey.projected_sample, np.random.default_rng(seed), geometry_of(survey)
     sample = search_rows(whole, k)
-    seeding = search_rows(sample, k, max(4 * k, int(SEEDING_WORK / (k * (sample.values.shape[1] + 4)))))
-    entrants = {"k-means++": greedy_seeds(seeding, k, rng)}
-    # A few peaks among very many centres would only repeat the other entrant.
-    if 8 * len(peaks := peak_rows(sample.head(SEARCH_ROWS), k)) >= k:
-        entrants = {"inofrep": greedy_seeds(seeding, k, rng, peaks)} | entrants
     with sample.dataset.session() as data:
         search = SwapSearch(sample, data, geometry, rng, _step_budget(survey, len(sample), k))
+        entrants = {"k-means++": search.seed(k)}
+        # A few peaks among very many centres would only repeat the other entrant.
+        if 8 * len(peaks := peak_rows(sample.head(SEARCH_ROWS), k)) >= k:
+            entrants = {"inofrep": search.seed(k, peaks)} | entrants
         settled = {name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k}
         winner = min(settled, key=lambda name: settled[name].objective)
         centers = search.improve(settled[winner], patience(k, sample.complete)).centers

@@ -76,10 +76,34 @@ def normalize(values: NDArray, out: NDArray) -> None:
     """Scale each row to length 1. A zero row becomes NaN."""
     n, d = values.shape
     for row in range(n):
-        squares = fill(load_quad(values, 0, 0), 0.0)
-        for feature in range(0, d, 4):
-            x = load_quad(values, row * d + feature, min(4, d - feature))
+        squares = others = fill(load_quad(values, 0, 0), 0.0)
+        for at in range(row * d, row * d + (d & -8), 8):
+            x, y = load_quad(values, at, 4), load_quad(values, at + 4, 4)
+            squares, others = fma(x, x, squares), fma(y, y, others)
+        for feature in range(d & -8, d, 4):
+            x = load_quad(values, row * d + feature, d - feature)
             squares = fma(x, x, squares)
-        scale = 1 / np.sqrt(total(squares))
-        for feature in range(d):
+        scale = 1 / np.sqrt(total(squares + others))
+        for at in range(row * d, row * d + (d & -4), 4):
+            store(out, at, load_quad(values, at, 4) * scale)
+        for feature in range(d & -4, d):
             out[row, feature] = values[row, feature] * scale
+
+
+@kernel
+def keep_rows(values: NDArray, keep: NDArray, out: NDArray) -> None:
+    """Copy the rows where `keep` is true to the front of `out`, which may be `values` itself."""
+    d, width = values.shape[1], lanes(values)
+    source, target = values.reshape(values.size), out.reshape(out.size)
+    row = kept = 0
+    while row < len(keep):
+        first = row
+        while row < len(keep) and keep[row]:
+            row += 1
+        start, at, length = first * d, kept * d, (row - first) * d
+        for i in range(0, length & -width, width):
+            store(out, at + i, load(values, start + i))
+        for i in range(length & -width, length):
+            target[np.uintp(at + i)] = source[np.uintp(start + i)]
+        kept += row - first
+        row += 1

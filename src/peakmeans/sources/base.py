@@ -54,6 +54,8 @@ class Rows:
     values: NDArray
     weights: NDArray | None = None
     carried: pa.Table | None = None
+    #: `values` was made for this reading alone, so the engine may overwrite it.
+    disposable: bool = False
 
 
 class Partition(ABC):

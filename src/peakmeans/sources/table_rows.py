@@ -86,7 +86,7 @@ class RowBuffer:
 
     def rows(self) -> Rows:
         carried = None if self._carried is None else pa.Table.from_batches(self._carried)
-        return Rows(self._values, self._weights, carried)
+        return Rows(self._values, self._weights, carried, disposable=True)
 
 
 def commonest_length(vectors: pa.Array | pa.ChunkedArray) -> int:

@@ -45,7 +45,7 @@ class LowestRows(Statistic[list[Picked]]):
 
     def merge(self, left: list[Picked], right: list[Picked]) -> list[Picked]:
         pieces = left + right
-        if sum(len(piece.keys) for piece in pieces) < 2 * self.count:
+        if sum(len(piece.keys) for piece in pieces) < 1.5 * self.count:
             return pieces
         joined = _concatenate(pieces)
         return [joined.at(self._lowest(joined.keys, joined.positions))]

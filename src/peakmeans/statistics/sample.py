@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from peakmeans.engine.block import Block, prepare
 from peakmeans.engine.dataset import Dataset
 from peakmeans.kernels.scans import draw_uniform
+from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.lowest import LowestRows, Picked
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
 #: Rows with few features are cheap, so large data gives more of them, which saves passes.
 NARROW_SAMPLE_VALUES = 2**19
+HEADROOM = 1.25
 
 
 def sample_size(n_clusters: int, n_features: int, n_rows: int = 0) -> int:
@@ -58,8 +60,9 @@ class Sample:
     def row_weights(self) -> NDArray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def head(self, count: int) -> Sample:
-        if count >= len(self):
+    def head(self, count: int, distinct: int = 0) -> Sample:
+        """The first `count` rows; or all, if fewer than `distinct` of those differ."""
+        if count >= len(self) or (distinct and len(first_distinct(self.values[:count], distinct)) < distinct):
             return self
         weights = self.weights
         if weights is not None:
@@ -83,9 +86,19 @@ class SampleOf(LowestRows):
 
     name = "first pass"
 
-    def __init__(self, size: int, seed: int) -> None:
+    def __init__(self, size: int, seed: int, expected_rows: int = 0) -> None:
+        """With `expected_rows`, unweighted draws that would be too high among so many are dropped at once.
+
+        Tasks then hold little more than one sample between them, and far fewer rows give a smaller sample.
+        """
         super().__init__(size + 1)
         self.seed = seed
+        self._highest_draw = HEADROOM * size / expected_rows if expected_rows else np.inf
+
+    def summarize(self, block: Block) -> list[Picked]:
+        if block.weights is None:
+            self._ceiling = min(self._ceiling, self._highest_draw)
+        return super().summarize(block)
 
     def keys(self, block: Block, positions: NDArray) -> NDArray:
         draws = uniform_draws(positions, self.seed)
@@ -93,6 +106,7 @@ class SampleOf(LowestRows):
 
     def sample(self, pieces: list[Picked]) -> Sample:
         keys, positions, weights, values = self.finish(pieces)
-        if not (complete := len(keys) < self.count):
+        complete = len(keys) < self.count and self._highest_draw >= 1
+        if len(keys) == self.count:
             positions, weights, values = positions[:-1], np.maximum(weights[:-1], 1 / keys[-1]), values[:-1]
         return Sample(values, None if (weights == weights[:1]).all() else weights, positions, complete)

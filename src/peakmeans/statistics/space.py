@@ -37,11 +37,11 @@ class Space:
             and np.array_equal(self.factor, other.factor)  # type: ignore[arg-type]
         )
 
-    def __call__(self, values: NDArray) -> NDArray:
-        """Map finite, C-contiguous, frozen rows."""
+    def __call__(self, values: NDArray, out: NDArray | None = None) -> NDArray:
+        """Map finite, C-contiguous, frozen rows. `out` may be the same memory."""
         if self.kind == "euclidean":
             return values
-        out = np.empty_like(values)
+        out = np.empty_like(values) if out is None else out
         if self.factor is None:
             normalize(values, out)
         elif self.factor.ndim == 1:
@@ -87,18 +87,14 @@ class Space:
             return float(moments.variance.mean())
         if self.factor.ndim == 1:
             return float((moments.variance * self.factor**2).mean())
-        return float(
-            (matmul(moments.scatter, self.factor) * self.factor).sum() / moments.weight / len(self.factor)
-        )
+        return float((matmul(moments.scatter, self.factor) * self.factor).sum() / moments.weight / len(self.factor))
 
 
 def metric_kind(metric: Any) -> str:
     if not isinstance(metric, str):
         return "matrix"
     if metric not in METRICS:
-        raise InputError(
-            f"metric={metric!r} is unknown. Choose one of {', '.join(METRICS)}, or give a norm matrix."
-        )
+        raise InputError(f"metric={metric!r} is unknown. Choose one of {', '.join(METRICS)}, or give a norm matrix.")
     return metric
 
 

@@ -57,7 +57,12 @@ class Survey:
 
 
 def take_survey(
-    data: Dataset, metric: Any, n_clusters: int, seed: int, riders: Sequence[Statistic[Any]] = (), generous: bool = False
+    data: Dataset,
+    metric: Any,
+    n_clusters: int,
+    seed: int,
+    riders: Sequence[Statistic[Any]] = (),
+    generous: bool = False,
 ) -> Survey:
     """Make the first pass, and refuse data that cannot give `n_clusters` clusters.
 
@@ -65,12 +70,18 @@ def take_survey(
     """
     kind, source = metric_kind(metric), data.source
     data = data.through(Space(kind) if kind == "cosine" else None)
-    sampler = SampleOf(sample_size(n_clusters, source.n_features, source.n_rows * generous), seed)
+    size = sample_size(n_clusters, source.n_features, source.n_rows * generous)
+    sampler = SampleOf(size, seed, source.n_rows)
     pairs = kind in ("mahalanobis", "matrix")
     moments, pieces, *totals = data.reduce(Together([MomentsOf(pairs), sampler, *riders]))
     if not moments.n_rows:
         raise InputError(_why_no_rows(data, moments))
     sample = sampler.sample(pieces)
+    if len(sample) < min(size // 8, moments.n_rows):  # Nearly every row was skipped.
+        sampler = SampleOf(size, seed, moments.n_rows)
+        sample = sampler.sample(data.reduce(sampler))
+    if len(sample) == moments.n_rows:
+        sample = replace(sample, complete=True)
     if (found := len(first_distinct(sample.values, n_clusters))) < n_clusters and not sample.complete:
         rare = data.reduce(DistinctRows(n_clusters))
         found = len(rare.values)

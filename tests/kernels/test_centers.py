@@ -1,0 +1,87 @@
+import naive
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from peakmeans.engine.block import prepare
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+
+quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def problem(n, d, k, dtype, offset=0.0):
+    rng = np.random.default_rng([n, d, k])
+    X = frozen((rng.normal(size=(n, d)) + offset).astype(dtype))
+    centers = (rng.normal(size=(k, d)) + offset).astype(dtype).astype(float)
+    centers[0] = X[0]
+    return X, centers, frozen(rng.random(n))
+
+
+@dtypes
+@pytest.mark.parametrize("screens", [False, True])
+@quick
+@given(n=st.integers(1, 300), d=st.integers(1, 70), k=st.integers(1, 40), offset=st.sampled_from([0, 1e4]))
+def test_nearest_and_sums(dtype, screens, n, d, k, offset):
+    X, points, weights = problem(n, d, k, dtype, offset)
+    centers = Centers(points)
+    centers.screens = screens
+    squares = naive.squared_distances(X, points)
+    ordered = np.sort(np.column_stack([squares, np.full(n, np.inf)]), axis=1)
+    labels, best, second = centers.nearest(X)
+    np.testing.assert_array_equal(labels, squares.argmin(axis=1))
+    np.testing.assert_allclose(best, ordered[:, 0], rtol=1e-5)
+    assert (second <= ordered[:, 1] * (1 + 1e-5)).all()
+    np.testing.assert_allclose(second, ordered[:, 1], rtol=0.01, atol=0.01)
+    table, objective = centers.hard_sums(X, weights)
+    member = (labels[:, None] == np.arange(k)) * weights[:, None]
+    np.testing.assert_allclose(table[:, :d], member.T @ X - member.sum(axis=0)[:, None] * points, atol=1e-7)
+    np.testing.assert_allclose(table[:, -4], member.sum(axis=0))
+    np.testing.assert_array_equal(table[:, -3], np.bincount(labels, minlength=k))
+    assert objective == pytest.approx(ordered[:, 0] @ weights)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_screening_decides_near_ties_and_survives_outliers(scale):
+    X, points, _ = problem(500, 96, 80, np.float64)
+    points[1::2] = points[::2] + 1e-7 * points[1::2]
+    X = X.copy()
+    points[7], X[3] = 1e12, -1e30
+    X, points = frozen(X * scale), points * scale
+    assert Centers(points).screens
+    squares = naive.squared_distances(X, points)
+    labels = Centers(points).nearest(X).labels
+    np.testing.assert_allclose(squares[np.arange(500), labels], squares.min(axis=1), rtol=1e-13)
+
+
+@dtypes
+@quick
+@given(n=st.integers(1, 600), d=st.integers(1, 21), k=st.integers(1, 19), m=st.sampled_from([1.01, 1.3, 2, 2.7, 10]))
+def test_fuzzy_sums_and_tables(dtype, n, d, k, m):
+    X, points, weights = problem(n, d, k, dtype)
+    centers, close = Centers(points), 300 * float(np.finfo(dtype).eps) / min(m - 1, 1)
+    expected, squares = naive.memberships(X, points, m), naive.squared_distances(X, points)
+    np.testing.assert_allclose(centers.memberships(X, m), expected, atol=close)
+    np.testing.assert_allclose(centers.distances(X), np.sqrt(squares), rtol=close)
+    pulls = expected**m * weights[:, None]
+    table, objective = centers.fuzzy_sums(X, weights, m)
+    np.testing.assert_allclose(table[:, -4], pulls.sum(axis=0), atol=close * n)
+    np.testing.assert_allclose(table[:, :d], pulls.T @ X - pulls.sum(axis=0)[:, None] * points, atol=close * n)
+    assert objective == pytest.approx((pulls * squares).sum(), rel=close)
+
+
+def test_a_row_on_coincident_centres_is_shared_equally():
+    centers = Centers(np.array([[1.0, 2], [1, 2], [5, 5]]))
+    for m in (1.01, 2, 3):
+        np.testing.assert_allclose(centers.memberships(frozen(np.array([[1.0, 2]])), m), [[0.5, 0.5, 0]], atol=1e-15)
+
+
+@quick
+@given(n=st.integers(1, 2500), d=st.integers(1, 300), stored=st.sampled_from(["u1", ">f4", "f2", "i8"]))
+def test_blocks_of_any_dtype_and_order_hold_the_same_rows(n, d, stored):
+    X = np.random.default_rng(n).integers(200, size=(n, d)).astype(stored, order="F")
+    block = prepare(X, None, np.dtype(np.float64 if stored == "i8" else np.float32))
+    assert block.values.flags.c_contiguous
+    np.testing.assert_array_equal(block.values, X)
