@@ -49,7 +49,7 @@ def test_the_true_k_of_public_sets(shared, name):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_indices_and_the_peak_count_cost_two_reads(method):
+def test_the_indices_and_the_peak_count_cost_at_most_two_reads(method):
     X, reads = make("blobs", 80_000, n_features=4, n_clusters=5)[0], []
 
     def counting(block):
@@ -98,7 +98,7 @@ def test_the_objective_never_rises_even_when_the_search_fails(sample_check, metr
     assert pm.KMeans(7, metric=metric).fit(X).inertia_ > pm.KMeans(4, metric=metric).fit(X).inertia_
     found = pm.sweep(estimator, X, [2, 4, 5, 6, 7, 10])
     assert (np.diff(found.table["objective"]) < 0).all()
-    assert (found.n_passes <= 5) == sample_check
+    assert (found.n_passes <= 4) == sample_check
     for k, model in found.models.items():
         assert -model.score(X) == pytest.approx(found.table["objective"][k])
         assert model.get_params() == estimator.get_params() | {"n_clusters": k}
@@ -127,7 +127,10 @@ def test_weights_decide_the_recommendation():
     rng = np.random.default_rng(0)
     X = np.repeat([[0, 0], [20, 0], [0, 20], [20, 20], [40, 0]], 50, axis=0) + rng.normal(size=(250, 2))
     assert pm.sweep(pm.KMeans(random_state=0), X, range(2, 8)).best_k == 5
-    assert pm.sweep(pm.KMeans(random_state=0), X, range(2, 8), sample_weight=np.arange(250) < 150).best_k == 3
+    for weights in (np.arange(250) < 150, np.where(np.arange(250) < 150, 2, 1e-6)):
+        found = pm.sweep(pm.KMeans(random_state=0), X, range(2, 8), sample_weight=weights)
+        expected = found.best.validity(X, sample_weight=weights)
+        assert found.best_k == 3 and found.table.loc[3, list(expected)].to_dict() == pytest.approx(expected)
 
 
 def test_one_cluster_has_a_row_but_no_indices():

@@ -27,7 +27,7 @@ def choices_of(table: pd.DataFrame) -> dict[str, int]:
 
 
 def last_elbow(table: pd.DataFrame) -> int | None:
-    """The largest k that gains much more than any later one. A gain is the fall in log inertia for each added cluster."""
+    """The largest k that gains much more than any later one. A gain is the fall in log inertia per added cluster."""
     ks = table["k"].to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
         # The running minimum, or recovering from one poor fit would look like a gain.

@@ -21,6 +21,7 @@ from peakmeans.experiments.descending import DescendingAuto, refit_rises
 from peakmeans.experiments.recommendation import RULE, choices_of, last_elbow, recommend
 from peakmeans.init import Auto, Given, InoFrep, as_start
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
+from peakmeans.statistics.survey import Survey
 from peakmeans.validity.passes import Solution, assess
 from peakmeans.validity.silhouette import Estimate
 
@@ -76,7 +77,7 @@ class Sweep:
 def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13), sample_weight: Any = None) -> Sweep:
     """Fit a copy of `estimator` for each k, compute its validity indices, and recommend one.
 
-    The fits share their passes, and each leaves as it converges. The indices of all take two more.
+    The fits share their passes, and each leaves as it converges. The indices of all take one or two more.
 
     Parameters
     ----------
@@ -109,12 +110,19 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
         if automatic and models[ks[0]]._m is None:
             passes += refit_rises(models, data)
         polygons = count_polygons(survey.data, inofrep.bins, survey.riders[-1])
-        solutions = [Solution(model._points, model._m) for model in models.values()]
-        indices = plans.run(survey.projected_data, assess(solutions, survey.space.spherical))
+        indices = _indices(list(models.values()), survey)
         passes += live.passes
     table = pd.DataFrame(list(map(_row, models.values(), indices)), index=ks)
     estimate = polygons.selected(inofrep.threshold).n_peaks
     return Sweep(table, models, choices_of(table), recommend(table), estimate, polygons, passes)
+
+
+def _indices(models: list[Clusterer], survey: Survey) -> list[dict[str, float]]:
+    solutions = [Solution(model._label_totals.centers, model._m) for model in models]
+    # The fits ended with the totals that the indices begin with, unless those count rows of no weight.
+    totals = [model._label_totals for model in models]
+    known = totals if totals[0].counts.sum() == survey.moments.n_rows else ()
+    return plans.run(survey.projected_data, assess(solutions, survey.space.spherical, known))
 
 
 def _values_of_k(n_clusters: Any) -> list[int]:

@@ -107,10 +107,16 @@ class _Examination(Statistic[_Summary]):
         return left[0] + right[0], list(map(_Findings.plus, left[1], right[1]))
 
 
-def assess(solutions: Sequence[Solution], spherical: bool) -> Plan[list[dict[str, float]]]:
-    """Each solution's indices. The plan runs on the data as seen through the solutions' metric."""
-    sums = yield Together([_LabelSums(solution.centers) for solution in solutions])
-    totals = [Totals(solution.centers, *own) for solution, own in zip(solutions, sums, strict=True)]
+def assess(
+    solutions: Sequence[Solution], spherical: bool, totals: Sequence[Totals] = ()
+) -> Plan[list[dict[str, float]]]:
+    """Each solution's indices. The plan runs on the data as seen through the solutions' metric.
+
+    `totals`, each solution's hard totals over the rows of positive weight, save the first pass.
+    """
+    if not totals:
+        sums = yield Together([_LabelSums(solution.centers) for solution in solutions])
+        totals = [Totals(solution.centers, *own) for solution, own in zip(solutions, sums, strict=True)]
     if not totals[0].weights.any():
         raise InputError("Validity needs rows, and every row has a missing value or no weight.")
     mean = np.average(totals[0].means(), axis=0, weights=totals[0].weights)
