@@ -14,7 +14,8 @@ from peakmeans.engine.plans import Plan
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import FuzzySums, HardSums, MembershipChange, Totals
 
-MAX_SAMPLE_STEPS, REMEMBERED_PASSES, MAX_EXTRAPOLATION = 600, 4, 2.0
+PLAIN_STEPS, MAX_SAMPLE_STEPS = 6, 400
+REMEMBERED_PASSES, MAX_EXTRAPOLATION = 4, 2.0
 
 
 class Bezdek(Method):
@@ -42,15 +43,34 @@ class Bezdek(Method):
         return Totals(run.centers, *found["fuzzy"])
 
 
-class _Corrected(Method):
+class _OnSample(Method):
+    """Bezdek's iteration with Nesterov's momentum, dropped whenever a step turns against it."""
+
+    def __init__(self, geometry: Geometry, m: float) -> None:
+        super().__init__(geometry)
+        self.m, self._streak = m, 0
+        self._last: NDArray | None = None
+
+    def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
+        return Totals(run.centers, *(yield FuzzySums(run.centers, self.m)))
+
+    def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
+        course, self._last = stepped - (run.centers if self._last is None else self._last), stepped
+        self._streak = self._streak + 1 if np.einsum("ij,ij->", course, stepped - run.centers) > 0 else 0
+        # The first steps are plain ones, so that the start still decides which optimum is reached.
+        streak = min(self._streak, run.n_iter - PLAIN_STEPS)
+        return stepped if streak < 1 else self.geometry.snap(stepped + streak / (streak + 3) * course)
+
+
+class _Corrected(_OnSample):
     """Bezdek's iteration with S(V) + T(V₀) − S(V₀) for totals, where S is the sample's and T all rows'.
 
     `gaps` holds T − S from the last few passes, V₀ first. The others tell how the gap changes between them.
     """
 
     def __init__(self, geometry: Geometry, m: float, gaps: list[Totals], scale: float) -> None:
-        super().__init__(geometry)
-        self.m, self.gaps, self.scale, self.failed = m, gaps, scale, False
+        super().__init__(geometry, m)
+        self.gaps, self.scale, self.failed = gaps, scale, False
         self._origin = gaps[0].centers
         self._changes = [gap.about(self._origin).plus(gaps[0], -1) for gap in gaps[1:]]
         spans = np.array([gap.centers - self._origin for gap in gaps[1:]]).reshape(-1, self._origin.size)
@@ -70,17 +90,8 @@ class _Corrected(Method):
         return totals
 
 
-class _Plain(Method):
-    def __init__(self, geometry: Geometry, m: float) -> None:
-        super().__init__(geometry)
-        self.m = m
-
-    def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
-        return Totals(run.centers, *(yield FuzzySums(run.centers, self.m)))
-
-
 def converge_on(sample: Sample, centers: NDArray, m: float, geometry: Geometry, rule: Rule) -> NDArray:
-    run = iterate(Run(centers), _Plain(geometry, m), rule, MAX_SAMPLE_STEPS, look_ahead=True)
+    run = iterate(Run(centers), _OnSample(geometry, m), rule, MAX_SAMPLE_STEPS, look_ahead=True)
     return plans.run(sample.dataset, run).centers
 
 
@@ -108,7 +119,7 @@ class CorrectedBezdek(Bezdek):
             # The leap did worse than a plain step. Knowing this pass too, try once more; then take the plain step.
             notes["gaps"] = [notes["gaps"][0], gap, *notes["gaps"][1:]][:REMEMBERED_PASSES]
             notes["tries"] += 1
-            run.centers = self._solve(run)
+            run.redo_update(notes["gaps"][0][0], self._solve(run))
 
     def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
         rounding = 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13

@@ -30,6 +30,13 @@ class Run:
     totals: Totals | None = None
     hard_totals: Totals | None = None
 
+    def redo_update(self, origin: NDArray, centers: NDArray) -> None:
+        """Replace the last update, which set out from `origin`."""
+        self.centers, entry = centers, self.history[-1]
+        entry["shift"] = float(((centers - origin) ** 2).sum())
+        if "centers" in entry:
+            entry["centers"] = centers
+
 
 @dataclass(frozen=True)
 class Geometry:

@@ -54,9 +54,9 @@ class Statistic(Job[S]):
 class Together(Statistic[list[Any]]):
     """Several statistics from one read."""
 
-    def __init__(self, parts: Sequence[Statistic[Any]]) -> None:
+    def __init__(self, parts: Sequence[Statistic[Any]], name: str | None = None) -> None:
         self.parts = parts
-        self.name = parts[0].name
+        self.name = name or parts[0].name
         self.cost = sum(part.cost for part in parts)
         self.recallable = all(part.recallable for part in parts)
 

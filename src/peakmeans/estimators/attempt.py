@@ -15,7 +15,7 @@ from peakmeans.init.base import Opening, Start
 from peakmeans.statistics.farthest import FarthestRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.survey import Survey
-from peakmeans.statistics.totals import HardSums, Totals
+from peakmeans.statistics.totals import HardSums, SumsOf, Totals
 
 if TYPE_CHECKING:
     from peakmeans.estimators.base import Clusterer
@@ -71,7 +71,10 @@ class Attempt:
         statistic = next(loop)
         for _ in range(MAX_REVIEWS if self.automatic and not sample.complete else 0):
             farthest = FarthestRows(self.start_centers, min(FAR_ROWS, len(sample) // 8))
-            answer, pieces, sums = yield Together([statistic, farthest, HardSums(self.start_centers)])
+            # K-means' own first statistic is the hard sums.
+            hard = [] if isinstance(statistic, SumsOf) else [HardSums(self.start_centers)]
+            pieces, *answers = yield Together([farthest, statistic, *hard], statistic.name)
+            answer, sums = answers[0], answers[-1]
             better = reconsider(self.survey, Totals(self.start_centers, *sums), farthest.finish(pieces), self.seed)
             if better is None:
                 break
@@ -101,7 +104,7 @@ class Attempt:
             "passes": self.survey.data.passes,
         }
         if run.centers.size <= MAX_PATH_VALUES:
-            entry["centers"] = space.restore(run.centers)
+            entry["centers"] = run.centers
         run.history.append(entry)
         if self.model.verbose:
             print(

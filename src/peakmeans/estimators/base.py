@@ -205,7 +205,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         dtype = source.dtype if space.factor is None else np.float64
         self.cluster_centers_: NDArray = space.restore(run.centers).astype(dtype)
         self.initial_centers_: NDArray = space.restore(attempt.start_centers).astype(dtype)
-        self.init_, self.history_ = attempt.start_name, run.history
+        self.init_ = attempt.start_name
+        self.history_ = [
+            entry | {"centers": space.restore(entry["centers"])} if "centers" in entry else entry
+            for entry in run.history
+        ]
         self.inertia_ = hard.objective * space.objective_scale
         self.cluster_sizes_ = hard.counts.astype(np.int64)
         self.n_iter_, self.converged_ = run.n_iter, run.converged
