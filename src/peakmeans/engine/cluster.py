@@ -9,6 +9,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -47,6 +48,8 @@ class Cluster:
     ) -> Outcome:
         """Run the batches. Whatever the cluster loses is left out of the outcome, for the caller to send again."""
         started, pickled = time.monotonic(), cloudpickle.dumps(order)
+        if self.link.chosen:
+            batches = [replace(batch, pinned=True) for batch in batches]
         with self.link.connected():
             if self._is_short(order, batches) and len(pickled) * len(batches) < SMALL_BYTES:
                 results = self._directly(pickled, batches, advance)
@@ -127,7 +130,8 @@ class Cluster:
             if has_news():
                 last_news = time.monotonic()
             advance(_NOTHING)  # The listener may cancel, even while nothing finishes.
-            if needed - self.workers().keys() or (needed and time.monotonic() - last_news > STALL_SECONDS):
+            stalled = needed and not self.link.chosen and time.monotonic() - last_news > STALL_SECONDS
+            if needed - self.workers().keys() or stalled:
                 return None
         try:
             result = call.result()

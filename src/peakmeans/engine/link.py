@@ -7,7 +7,8 @@ import concurrent.futures
 import contextlib
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import dask.config
@@ -25,11 +26,24 @@ ROSTER_SECONDS = 0.25
 RELEASE_SECONDS = 1
 
 
+_chosen: ContextVar[Collection[str]] = ContextVar("chosen workers", default=())
+
+
+@contextlib.contextmanager
+def only(workers: Collection[str]) -> Iterator[None]:
+    """Keep the sessions that open in this context to these workers, for measuring a part of a cluster."""
+    token = _chosen.set(workers)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
 class Link:
     def __init__(self, client: Any) -> None:
         if client.asynchronous:
             raise ClusterError("The active Dask client is asynchronous. Make one without asynchronous=True.")
-        self.client = client
+        self.client, self.chosen = client, _chosen.get()
         #: The key of a task that is kept for as long as the fit lives. It also makes an adaptive cluster start.
         self.lease = f"peakmeans-fit-{uuid.uuid4().hex}"
         self._lease_future: Any = None
@@ -83,6 +97,7 @@ class Link:
             with self.connected():
                 if self._lease_future is None or self._lease_future.cancelled():  # A restart cancels it.
                     self._lease_future = self.client.submit(bool, key=self.lease)
-                self._roster = dict(sorted(self.client.sync(self.client.scheduler.ncores_running).items()))
+                running = self.client.sync(self.client.scheduler.ncores_running, workers=list(self.chosen) or None)
+            self._roster = dict(sorted(running.items()))
             self._roster_expires = time.monotonic() + ROSTER_SECONDS
         return self._roster

@@ -14,6 +14,8 @@ from peakmeans.sources.base import Partition, Source
 
 #: Short enough that progress, cancelling and new workers act soon; long enough to hide the scheduler.
 TASK_SECONDS = 0.75
+#: One scheduler serves every thread, so on a large cluster tasks grow to keep to this rate.
+TASKS_PER_SECOND = 100
 #: Rough rates, for sizing tasks only.
 SECONDS_PER_OPERATION, SECONDS_PER_BYTE_READ = 1e-10, 3e-9
 #: A task holds all its chunks of a Dask collection at once; this rate keeps that to some 32 MB.
@@ -26,6 +28,10 @@ NEGLIGIBLE_SECONDS = 0.25
 
 def seconds_per_row(source: Source, job: Job[Any]) -> float:
     return (source.n_features + 2) * job.cost * SECONDS_PER_OPERATION
+
+
+def task_seconds(threads: int) -> float:
+    return max(TASK_SECONDS, threads / TASKS_PER_SECOND)
 
 
 class Placement:
@@ -54,6 +60,7 @@ class Placement:
         # What is cached goes first, so that a worker with too much gives up what it would have to read anyway.
         by_claim = {number: sizes[number] for number in sorted(numbers, key=lambda number: number not in held)}
         least = UNTIMED_TASKS if self.remote and not homes and not self.source.in_memory else 1
+        longest = TASK_SECONDS if self._costly else task_seconds(sum(threads.values()))
         batches = []
         for worker, share in place(by_claim, threads, homes, staying).items():
             at_home = {number for number in share if homes.get(number) == worker}
@@ -61,7 +68,7 @@ class Placement:
             for group, is_ready in ((sorted(ready), True), ([n for n in share if n not in ready], False)):
                 rate = work if is_ready else work + self._read
                 bare = is_ready and (self.remote or self._costly)
-                for run in cut(group, [sizes[n] * rate for n in group], threads[worker], least):
+                for run in cut(group, [sizes[n] * rate for n in group], threads[worker], least, longest):
                     recipes = {number: None if bare else self.partitions[number] for number in run}
                     pinned = is_ready and self._read > work
                     batches.append(
@@ -121,10 +128,12 @@ def place(
     return {worker: sorted(share) for worker, share in shares.items() if share}
 
 
-def cut(numbers: Sequence[int], seconds: Sequence[float], threads: int, least: int = 1) -> list[list[int]]:
+def cut(
+    numbers: Sequence[int], seconds: Sequence[float], threads: int, least: int = 1, longest: float = TASK_SECONDS
+) -> list[list[int]]:
     """Cut a worker's share into runs of about equal time: as many for each thread, and no fewer than `least`."""
     whole = sum(seconds)
-    count = threads * max(least, math.ceil(whole / threads / TASK_SECONDS))
+    count = threads * max(least, math.ceil(whole / threads / longest))
     runs: dict[int, list[int]] = {}
     elapsed = 0.0
     for number, own in zip(numbers, seconds, strict=True):

@@ -31,13 +31,15 @@ def scaling(result: Any) -> Figure:
         charts[-1].errorbar(by_size["rows"], by_size["seconds"], np.maximum(spread, 0), fmt="o-", color=INK, capsize=2)
         charts[-1].set(xlim=(0, None), ylim=(0, None))
         charts[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
-        style.annotate(charts[-1], f"seconds a pass, on {style.counted(by_size['workers'].max(), 'worker')}", "rows")
+        style.annotate(
+            charts[-1], f"seconds a pass, on {style.counted(int(by_size['workers'].max()), 'worker')}", "rows"
+        )
     entries |= _split(split, table)
     words.set_axis_off()
     text = "\n\n".join(textwrap.fill(remark, 60) for remark in result.remarks)
     words.text(0, 1, text, size=8, color=INK, va="top", transform=words.transAxes, **style.PLAIN)
     style.legend(figure, entries)
-    style.headline(figure, f"Scaling of a pass over up to {style.counted(table['rows'].max(), 'row')}")
+    style.headline(figure, f"Scaling of a pass over up to {style.counted(int(table['rows'].max()), 'row')}")
     return figure
 
 

@@ -1,0 +1,214 @@
+"""How the time of a pass changes with the workers and the rows."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from peakmeans.engine.connecting import local_cluster
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.opening import as_dataset
+from peakmeans.errors import InputError
+from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.kmeans import KMeans
+from peakmeans.estimators.settings import check_choice, check_count
+from peakmeans.experiments.projection import PARTS, Rates, project
+from peakmeans.experiments.report import write_csv
+from peakmeans.experiments.stopwatch import leading, seconds_per_task, timed_passes
+from peakmeans.experiments.synthetic import generate
+from peakmeans.outputs.staging import check_target, staged
+from peakmeans.sources.location import Location
+from peakmeans.statistics.totals import FuzzySums, HardSums
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXPERIMENTS = ("strong", "weak", "size")
+FILES = ("runs.csv", "table.csv", "projection.csv", "scaling.png")
+SIZE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
+MAX_REPEATS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """What `scale` measured. All seconds are wall time for one pass; reading, computing and scheduling add up to it."""
+
+    #: A row for each timed pass: experiment, workers, threads, rows, repeat, seconds and its three parts.
+    runs: pd.DataFrame
+    #: Not measured: the same columns for 1,000 workers, worked out from the measured costs, with `limit` and `why`.
+    projection: pd.DataFrame
+    #: What a whole fit spent on the client alone, loading its kernels included. More workers do not shorten it.
+    serial_seconds: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each point, with means. Speed-up is rows per second over those of the experiment's first point."""
+        means = {name: (name, "mean") for name in ("seconds", *PARTS)}
+        points = self.runs.groupby(["experiment", "workers", "threads", "rows"], sort=False, as_index=False)
+        table = points.agg(**means, fastest=("seconds", "min"), slowest=("seconds", "max"))
+        first = table.groupby("experiment").transform("first")
+        table["speed_up"] = (table["rows"] / table["seconds"]) / (first["rows"] / first["seconds"])
+        table["efficiency"] = table["speed_up"] * first["threads"] / table["threads"]
+        return table
+
+    @property
+    def remarks(self) -> list[str]:
+        """The projection, in words."""
+        return [
+            *(
+                f"Projection (not measured), {row['experiment']} scaling to {row['workers']:,} workers: "
+                f"{row['rows']:,} rows in {row['seconds']:.3g} s a pass, at {row['efficiency']:.1%} efficiency. "
+                f"Limit: {row['limit']}. {row['why']}"
+                for row in self.projection.to_dict("records")
+            ),
+            f"A fit also spends {self.serial_seconds:.2g} s on the client, whatever the number of workers.",
+        ]
+
+    def figure(self) -> Figure:
+        from peakmeans.plots.scaling import scaling
+
+        return scaling(self)
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write `FILES` into the folder."""
+        from peakmeans.plots.style import png
+
+        *tables, picture = targets(folder, overwrite)
+        image = png(self.figure(), 150)
+        for frame, target in zip((self.runs, self.table, self.projection), tables, strict=True):
+            write_csv(frame, target, overwrite)
+        with staged(picture, overwrite=overwrite) as stage, stage.writing():
+            stage.fs.pipe_file(stage.path, image)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(index=False, float_format="{:.3g}".format), *self.remarks])
+
+
+def targets(folder: str | os.PathLike[str], overwrite: bool = False) -> list[Location]:
+    """Where `Scaling.save` would write. Call it first, to be refused before the long work."""
+    return [check_target(Location(folder) / name, overwrite=overwrite) for name in FILES]
+
+
+def scale(
+    estimator: Clusterer | None = None,
+    X: Any = None,
+    *,
+    workers: int | Iterable[int] | None = None,
+    experiments: str | Iterable[str] = EXPERIMENTS,
+    repeats: int = 3,
+    n_rows: int = 4_000_000,
+    n_features: int = 16,
+    memory_limit: int | str | None = None,
+) -> Scaling:
+    """Time passes on the active Dask client's cluster, or else on a local one that is started for the purpose.
+
+    Parameters
+    ----------
+    estimator
+        A `KMeans` (the default) or `FuzzyCMeans`, which is not changed. The passes are its textbook iteration.
+    X
+        Stored data, as a path or an opened dataset; smaller sizes are its leading partitions. Every pass reads the
+        storage unless the dataset was opened with a `cache` size. By default, synthetic rows in a temporary folder.
+    workers
+        The numbers of workers to try, or the most. By default, powers of two up to the cluster's, or to the cores.
+    experiments
+        "strong": all rows on each number of workers. "weak": rows in proportion to the workers. "size": from an
+        eighth of the rows to all of them, on the most workers.
+    repeats
+        Timed passes at each point.
+    n_rows, n_features
+        Of the synthetic rows.
+    memory_limit
+        For each worker of a local cluster.
+    """
+    from dask.system import CPU_COUNT
+    from distributed import Client
+
+    from peakmeans.engine.link import Link, only
+
+    estimator = KMeans(random_state=0) if estimator is None else estimator
+    if not isinstance(estimator, Clusterer):
+        raise InputError(f"scale takes a peakmeans KMeans or FuzzyCMeans first, not {type(estimator).__name__}.")
+    model = clone(estimator).set_params(checkpoint=None, verbose=0, max_iter=2)
+    model._check_settings()
+    chosen, repeats = _experiments(experiments), check_count("repeats", repeats, MAX_REPEATS)
+    data, counts = None if X is None else _stored(X), None if workers is None else _counts(workers)
+    with ExitStack() as stack:
+        try:
+            client = Client.current()
+        except ValueError:
+            client = stack.enter_context(local_cluster(counts[-1] if counts else CPU_COUNT, memory_limit))
+        threads = stack.enter_context(closing(Link(client))).workers()
+        counts = counts or _counts(len(threads))
+        if counts[-1] > len(threads):
+            raise InputError(f"The cluster has {len(threads)} workers, not {counts[-1]}. Start more, or ask for fewer.")
+        if data is None:
+            path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/rows.zarr"
+            chunk_rows = max(1, min(check_count("n_rows", n_rows) // (8 * counts[-1]), 2**21 // max(n_features, 1)))
+            generate(path, n_rows, n_features=n_features, n_clusters=model.n_clusters, chunk_rows=chunk_rows)
+            data = _stored(path)
+        if (n_partitions := len(data.source.partitions)) < counts[-1]:
+            raise InputError(
+                f"{data.source.name} has {n_partitions} partitions, too few for {counts[-1]} workers. Use more rows."
+            )
+        stack.enter_context(only(list(threads)[: counts[-1]]))
+        serial_seconds = _serial_seconds(model, data)
+        job = HardSums(model._points) if model._m is None else FuzzySums(model._points, model._m)
+        runs = []
+        for experiment, count, size in _points(chosen, counts, n_partitions):
+            with only(list(threads)[:count]):
+                part, n_threads = leading(data, size).through(model._space.view), sum(list(threads.values())[:count])
+                point = {"experiment": experiment, "workers": count, "threads": n_threads, "rows": part.source.n_rows}
+                runs += [point | timed for timed in timed_passes(part, job, n_threads, repeats)]
+        frame = pd.DataFrame(runs)
+        rates = Rates.measured(frame, data.source, seconds_per_task())
+    return Scaling(frame, project(rates), serial_seconds)
+
+
+def _stored(X: Any) -> Dataset:
+    data = as_dataset(X)
+    if data.source.in_memory or data.source.partitions[0].inputs:
+        raise InputError("scale times workers that read their own rows. Give it a path to stored data.")
+    return replace(data, cache=data.cache or 0)
+
+
+def _experiments(experiments: str | Iterable[str]) -> list[str]:
+    chosen = [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
+    for name in chosen or [None]:
+        check_choice("experiments", name, EXPERIMENTS)
+    return chosen
+
+
+def _counts(workers: int | Iterable[int]) -> list[int]:
+    if isinstance(workers, Iterable):
+        return sorted({check_count("workers", count) for count in list(workers) or [None]})
+    most = check_count("workers", workers)
+    return sorted({most, *(2**power for power in range(most.bit_length()))})
+
+
+def _points(experiments: list[str], counts: list[int], n_partitions: int) -> Iterator[tuple[str, int, int]]:
+    """Each point's experiment, workers and partitions."""
+    most = counts[-1]
+    each = n_partitions // most
+    points = {
+        "strong": [(count, n_partitions) for count in counts],
+        "weak": [(count, each * count) for count in counts],
+        "size": sorted({(most, most * max(1, round(each * share))) for share in SIZE_SHARES}),
+    }
+    return ((name, *point) for name in experiments for point in points[name])
+
+
+def _serial_seconds(model: Clusterer, data: Dataset) -> float:
+    """Fit the model, for centres to time, and return the seconds that the client took alone."""
+    with data.session() as live:
+        started = time.perf_counter()
+        model.fit(live)
+        return time.perf_counter() - started - live.costs.wall_seconds

@@ -1,0 +1,65 @@
+"""Timing passes, and the scheduler itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.job import Job
+from peakmeans.engine.visit import Visit
+from peakmeans.sources.base import Partition, Source
+from peakmeans.sources.memory import ArraySource
+
+#: Enough that the cost of each task outweighs that of the round.
+EMPTY_TASKS = 200
+
+
+class _Partitions(Source):
+    """These partitions, as a table."""
+
+    def __init__(self, like: Source, partitions: Sequence[Partition]) -> None:
+        self.name, self.n_features, self.dtype = like.name, like.n_features, like.dtype
+        self.partitions, self.grid = partitions, (tuple(partition.n_rows for partition in partitions),)
+
+
+class _Nothing(Job[None]):
+    #: So dear that each partition is a task.
+    name, cost = "empty task", 1e15
+
+    def visit(self, visit: Visit) -> None:
+        return None
+
+    def merge(self, left: None, right: None) -> None:
+        return None
+
+
+def leading(data: Dataset, n_partitions: int) -> Dataset:
+    return Dataset(_Partitions(data.source, data.source.partitions[:n_partitions]), data.cache)
+
+
+def timed_passes(data: Dataset, job: Job[Any], threads: int, repeats: int) -> Iterator[dict[str, float]]:
+    """Each pass's wall time, split by what a thread did on average. Any waiting counts as scheduling."""
+    with data.session() as live:
+        # One pass fills the cache, and the engine times a second before it settles on how to send the rest.
+        for _ in range(2 if data.cache else 1):
+            live.reduce(job)
+        for repeat in range(repeats):
+            before = replace(live.costs)
+            live.reduce(job)
+            seconds = live.costs.wall_seconds - before.wall_seconds
+            reading = (live.costs.read_seconds - before.read_seconds) / threads
+            busy = (live.costs.task_seconds - before.task_seconds) / threads
+            parts = {"reading": reading, "computing": busy - reading, "scheduling": seconds - busy}
+            yield {"repeat": repeat, "seconds": seconds, **parts}
+
+
+def seconds_per_task() -> float:
+    """What the active cluster takes to send, run and merge a task that does nothing."""
+    row = ArraySource(np.zeros((1, 1)))
+    with Dataset(_Partitions(row, [row.partitions[0]] * EMPTY_TASKS), 0).session() as live:
+        live.reduce(_Nothing())
+        return live.costs.wall_seconds / EMPTY_TASKS
