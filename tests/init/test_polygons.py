@@ -76,8 +76,7 @@ def in_partitions(X, rows):
     return data
 
 
-@pytest.mark.parametrize("rows", [1, 37])
-@pytest.mark.parametrize("name", ["iris", "wine", "glass"])
+@pytest.mark.parametrize(("name", "rows"), [("iris", 1), ("iris", 150), ("wine", 3), ("wine", 100), ("glass", 7)])
 def test_polygons_peaks_and_centres_match_r(shared, name, rows):
     X, configs = uci(shared, name), reference(shared, f"inofrep_{name}")["configs"]
     for key, bins in CONFIGS.items():

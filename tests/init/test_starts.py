@@ -173,6 +173,15 @@ def test_kmeans_parallel_finds_every_cluster_and_rows_that_the_sample_missed(see
     assert np.linalg.norm(np.vstack([TRUE_CENTERS, far])[:, None] - centers, axis=2).min(axis=1).max() < 2.5
 
 
+def test_kmeans_parallel_is_not_stalled_by_an_outlier_in_the_sample(monkeypatch):
+    monkeypatch.setattr("peakmeans.statistics.sample.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("peakmeans.statistics.sample.ROWS_PER_CLUSTER", 1)
+    X, start = blobs(400_000), pm.init.KMeansParallel(rounds=2)
+    X[survey_for(pm.open_dataset(X), start, "euclidean", 5, 0).sample.positions[0]] = far = [1e6, 0, 0]
+    [opening] = start.choose(survey_for(pm.open_dataset(X), start, "euclidean", 5, 0), None, [Request(5, 0)])
+    assert far in opening.centers.tolist()
+
+
 def test_kmeans_parallel_weighs_its_candidates():
     data = pm.open_dataset(np.array([[0.0], [1], [100], [101]]), weights=[9, 1, 1, 3])
     centers = pm.initial_centers(data, 2, "k-means||", 0)

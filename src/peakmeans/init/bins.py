@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic
 from peakmeans.errors import InputError
 from peakmeans.kernels.histogram import TOLERANCE
 from peakmeans.statistics.histogram import grid_exponent
-from peakmeans.statistics.moments import Moments
+from peakmeans.statistics.moments import Moments, MomentsOf
+from peakmeans.statistics.ranks import EvenSample
+from peakmeans.statistics.sample import sample_size
 
 RULES = ("sqrt", "sturges", "scott", "fd")
 MAX_BINS = 10_000
@@ -38,15 +42,34 @@ def most_bins(bins: int | str, n_rows: int) -> int:
     return MAX_SPREAD_BINS if isinstance(bins, str) else int(bins)
 
 
-def requested_bins(bins: int | str, moments: Moments, sample: NDArray | None) -> NDArray:
-    """The hint for each feature. Only "fd" needs the sample."""
-    n, span = moments.n_rows, moments.high - moments.low
+class _EvenMoments(MomentsOf):
+    def summarize(self, block: Block) -> Moments:
+        return super().summarize(Block(block.weighty().values))
+
+
+def spread_statistic(bins: int | str, n_features: int) -> Statistic[Any] | None:
+    """What a rule must learn in the pass, besides the range. Like the polygons, it ignores the size of weights."""
+    return _EvenMoments() if bins == "scott" else _quartile_sample(n_features) if bins == "fd" else None
+
+
+def _quartile_sample(n_features: int) -> EvenSample:
+    return EvenSample(sample_size(1, n_features), seed=0)
+
+
+def rule_spread(bins: int | str, n_features: int, total: Any) -> NDArray:
+    """The rule's bin width times ∛n for each feature, from the total of `spread_statistic`; else zeros."""
+    if bins == "scott":
+        return 3.5 * np.sqrt(total.variance * total.unbiased)
+    if bins == "fd":
+        sample = _quartile_sample(n_features).finish(total).values.astype(np.float64)
+        return 2 * np.subtract(*np.quantile(sample, [0.75, 0.25], axis=0))
+    return np.zeros(n_features)
+
+
+def requested_bins(bins: int | str, n: int, span: NDArray, spread: NDArray) -> NDArray:
+    """The hint for each feature."""
     if bins not in ("scott", "fd"):
         return np.full(len(span), most_bins(bins, n))
-    if sample is None:
-        spread = 3.5 * np.sqrt(moments.variance * moments.unbiased)
-    else:
-        spread = 2 * np.subtract(*np.quantile(sample.astype(np.float64), [0.75, 0.25], axis=0))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         # Lowered, so that a whole number does not depend on how the chunks rounded the variance.
         wanted = np.ceil(span / (spread * n ** (-1 / 3)) * (1 - TOLERANCE))

@@ -28,7 +28,7 @@ from peakmeans.statistics.survey import Survey
 MAX_ROUNDS = MAX_OVERSAMPLING = 20
 #: Rows are drawn at this multiple of the rate that the sample suggests, and the surplus is dropped at random.
 SURPLUS = 4
-RECLUSTER_STEPS = 30
+OUTLIERS, RECLUSTER_STEPS = 32, 30
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class KMeansParallel(Start):
             if measured < len(candidates):
                 closest = np.minimum(closest, Centers(candidates[measured:]).nearest(sample.block.values).best)
                 measured = len(candidates)
-            # The sample's estimate of the objective saves the pass that would measure it.
-            objective = float(np.average(closest, weights=sample.weights)) * survey.moments.weight
+            objective = _low_mean(closest, sample.row_weights) * survey.moments.weight
             rate = min(SURPLUS * count / objective if objective else np.inf, sys.float_info.max)
             draws = DistantDraws(candidates, count, rate, int(rng.integers(2**63)))
             candidates = np.concatenate([candidates, draws.finish((yield draws)).values])
@@ -72,3 +71,8 @@ class KMeansParallel(Start):
             return greedy_seeds(sample, k, rng, centers)
         loop = iterate(Run(centers), Lloyd(geometry_of(survey)), gain_rule(1e-4), RECLUSTER_STEPS)
         return plans.run(weighted.dataset, loop).centers
+
+
+def _low_mean(squares: NDArray, weights: NDArray) -> float:
+    """An estimate from the sample, to save a pass. Too low only costs time; an outlier in it would stop the draws."""
+    return float(np.sort(squares * weights)[:-OUTLIERS].sum() / weights.sum())

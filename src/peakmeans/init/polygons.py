@@ -13,12 +13,10 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Together
 from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
-from peakmeans.init.bins import check_bins, most_bins, requested_bins, round_edges
+from peakmeans.init.bins import check_bins, most_bins, requested_bins, round_edges, rule_spread, spread_statistic
 from peakmeans.init.peaks import Peaks, find_peaks
 from peakmeans.sources.options import listed
 from peakmeans.statistics.histogram import CELLS_PER_BIN, Cells, HistogramOf
-from peakmeans.statistics.ranks import EvenSample
-from peakmeans.statistics.sample import sample_size
 
 #: The most bytes in a summary. Wider data is taken in groups of columns, a pass for each.
 SUMMARY_BYTES = 2**26
@@ -90,7 +88,8 @@ def first_count(bins: int | str, n_rows: int, n_features: int, extremes: bool = 
     limit = most_bins(bins, n_rows)
     fits = n_features <= _group_size(limit, cell_bytes=40)
     histogram = HistogramOf(limit, slice(0, _group_size(limit)), extremes and fits)
-    return Together([histogram, *([EvenSample(sample_size(1, n_features), 0)] if bins == "fd" else [])])
+    spread = spread_statistic(bins, n_features)
+    return Together([histogram] if spread is None else [histogram, spread])
 
 
 def count_polygons(data: Dataset, bins: int | str, counted: Sequence[Any]) -> Polygons:
@@ -98,13 +97,14 @@ def count_polygons(data: Dataset, bins: int | str, counted: Sequence[Any]) -> Po
     source, histogram = data.source, counted[0]
     if histogram is None:
         raise InputError(f"{source.name} has no row to count: each has a missing value or weight zero.")
-    sample = EvenSample(sample_size(1, source.n_features), 0).finish(counted[1]).values if bins == "fd" else None
+    spread = rule_spread(bins, source.n_features, counted[-1])
     limit, polygons = most_bins(bins, source.n_rows), []
     for start in range(0, source.n_features, _group_size(limit)):
         columns = slice(start, start + _group_size(limit))
         histogram = data.reduce(HistogramOf(limit, columns)) if start else histogram
-        low, high = histogram.moments.low, histogram.moments.high
-        hints = requested_bins(bins, histogram.moments, None if sample is None else sample[:, columns])
+        assert histogram is not None
+        low, high = histogram.low, histogram.high
+        hints = requested_bins(bins, histogram.n_rows, high - low, spread[columns])
         lines = round_edges(low, high, hints)
         binned = Cells.empty(lines.first + 1, lines.last)
         binned.add(histogram.cells, 2 * lines.digit * histogram.ratio_to(lines.exponent))

@@ -2,15 +2,44 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels.compiling import kernel
-from peakmeans.kernels.vectors import load_quad, maximum, minimum, rint, select, store
+from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.vectors import _unary, lanes, load, load_quad, maximum, minimum, store
 
 #: A value counts as this share of its magnitude lower, so that rounding cannot lift it over an edge.
 TOLERANCE = 1e-12
 STRIP = 256
+
+ceil = _unary("ceil")
+
+
+@kernel
+def widen_range(values: NDArray, low: NDArray, high: NDArray) -> None:
+    """Take in `values`, as rows of the size of `low` and `high`, which is whole vectors. The last may be short."""
+    period, width = len(low), lanes(values)
+    n = len(values) // period
+    # Several rows to a store: LLVM makes a lone compare-and-store a masked one, which is slow on AMD.
+    for start in range(0, n, 8):
+        length = min(8, n - start)
+        for at in range(0, period, width):
+            least, most = load(low, at), load(high, at)
+            for row in range(length):
+                x = load(values, (start + row) * period + at)
+                least, most = minimum(x, least), maximum(x, most)
+            store(low, at, least)
+            store(high, at, most)
+    for at in range(len(values) - n * period):
+        low[at], high[at] = min(low[at], values[n * period + at]), max(high[at], values[n * period + at])
+
+
+@inlined
+def _cell_numbers(x: Any, scale: Any, first: Any, last: Any) -> Any:
+    lowered = minimum(x * (1 - TOLERANCE), x * (1 + TOLERANCE))
+    return minimum(maximum(ceil(lowered * scale), first), last)
 
 
 @kernel
@@ -32,10 +61,9 @@ def count_cells(
             scale, first = load_quad(layout, feature, 4), load_quad(layout, stride + feature, 4)
             last, shift = load_quad(layout, 2 * stride + feature, 4), load_quad(layout, 3 * stride + feature, 4)
             for row in range(length):
-                x = load_quad(values, (start + row) * d + feature, present)
-                place = minimum(x * (1 - TOLERANCE), x * (1 + TOLERANCE)) * scale
-                near = rint(place)
-                store(cells, 4 * row, minimum(maximum(select(near < place, near + 1.0, near), first), last) + shift)
+                at = (start + row) * d + feature
+                x = load_quad(values, at, 4) if present == 4 else load_quad(values, at, present)
+                store(cells, 4 * row, _cell_numbers(x, scale, first, last) + shift)
             for i in range(np.uintp(4 * length)):
                 counts[cells[i]] += 1
             for lane in range(present if ends.size else 0):

@@ -7,6 +7,7 @@ Every round bin edge, and every bin's middle, is a grid line.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,7 @@ from numpy.typing import NDArray
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.histogram import TOLERANCE, count_cells, pour
-from peakmeans.statistics.moments import Moments, MomentsOf
+from peakmeans.kernels.histogram import TOLERANCE, count_cells, pour, widen_range
 
 CELLS_PER_BIN = 20
 #: 10^e is at least this share of the largest magnitude, which keeps cell numbers exact in float64.
@@ -60,8 +60,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class Histogram:
-    #: Unweighted, of the rows of positive weight.
-    moments: Moments
+    #: Rows of positive weight, each of which counts once.
+    n_rows: int
+    low: NDArray
+    high: NDArray
     exponent: NDArray
     cells: Cells
 
@@ -90,7 +92,7 @@ class HistogramOf(Statistic[Histogram | None]):
         if not len(block.values):
             return None
         values = frozen(np.ascontiguousarray(block.values[:, self.columns]))
-        histogram = self._empty(MomentsOf().summarize(Block(values)))
+        histogram = self._empty(len(values), *_range(values))
         cells, d = histogram.cells, values.shape[1]
         first, start, size = cells.runs.T
         layout = np.zeros((4, (d + 3) // 4 * 4))
@@ -103,17 +105,28 @@ class HistogramOf(Statistic[Histogram | None]):
     def merge(self, left: Histogram | None, right: Histogram | None) -> Histogram | None:
         if left is None or right is None:
             return left or right
-        merged = self._empty(MomentsOf().merge(left.moments, right.moments))
+        merged = self._empty(
+            left.n_rows + right.n_rows, np.minimum(left.low, right.low), np.maximum(left.high, right.high)
+        )
         for part in (left, right):
             merged.cells.add(part.cells, part.ratio_to(merged.exponent))
         return merged
 
-    def _empty(self, moments: Moments) -> Histogram:
-        exponent = grid_exponent(moments.low, moments.high, self.most_bins)
-        bounds = np.array([moments.low, moments.high])
+    def _empty(self, n_rows: int, low: NDArray, high: NDArray) -> Histogram:
+        exponent = grid_exponent(low, high, self.most_bins)
+        bounds = np.array([low, high])
         lowered = np.minimum(bounds * (1 - TOLERANCE), bounds * (1 + TOLERANCE))
         first, last = np.ceil(lowered * _scale(exponent))
-        return Histogram(moments, exponent, Cells.empty(first, last, self.extremes))
+        return Histogram(n_rows, low, high, exponent, Cells.empty(first, last, self.extremes))
+
+
+def _range(values: NDArray) -> tuple[NDArray, NDArray]:
+    # Several rows side by side fill the vectors, however few the features.
+    d = values.shape[1]
+    shape = (math.lcm(d, 128 if d < 128 else 16) // d, d)
+    low, high = np.full(shape, np.inf, values.dtype), np.full(shape, -np.inf, values.dtype)
+    widen_range(values.ravel(), low.ravel(), high.ravel())
+    return low.min(axis=0).astype(np.float64), high.max(axis=0).astype(np.float64)
 
 
 def _scale(exponent: NDArray) -> NDArray:
