@@ -71,7 +71,7 @@ def client(folder):
         model = pm.KMeans(4, random_state=0).fit(DATA)
         print("workers:", *cluster.nthreads())
     print(model.cluster_centers_)
-    model.save(folder / "model.peakmeans")
+    model.save(folder / "model.pkm")
 
 
 if __name__ == "__main__":

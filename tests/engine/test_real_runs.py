@@ -25,4 +25,4 @@ def test_workers_on_other_hosts_read_the_store_themselves(tmp_path):
     fetches = example["main"](tmp_path)
     assert set(fetches) == set(example["WORKERS"])
     assert fetches.total() == 8
-    assert bits(pm.load(tmp_path / "model.peakmeans")) == bits(pm.KMeans(4, random_state=0).fit(tmp_path / "rows.zarr"))
+    assert bits(pm.load(tmp_path / "model.pkm")) == bits(pm.KMeans(4, random_state=0).fit(tmp_path / "rows.zarr"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,8 @@ class Attempt:
         self.run = Run(self.start_centers)
         #: The fuzziness in use; None for K-means.
         self.m: float | None = None
+        #: Called with the run before each pass, for a checkpoint.
+        self.before_pass: Callable[[Run], None] = lambda run: None
 
     @property
     def objective(self) -> float:
@@ -91,7 +94,12 @@ class Attempt:
 
     def _loop(self, rows: Sample) -> Plan[Run]:
         self.run = Run(self.model._first_centers(self, rows))
+        return self.carry_on()
+
+    def carry_on(self) -> Plan[Run]:
+        """Iterate from `run` as it stands."""
         method, rule, look_ahead = self.model._method(self)
+        method.before_pass = self.before_pass
         return iterate(self.run, method, rule, self.model.max_iter, look_ahead, self._record)
 
     def _record(self, run: Run, totals: Totals, shift: float) -> None:

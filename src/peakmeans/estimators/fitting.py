@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from peakmeans.engine import plans
@@ -26,7 +27,9 @@ def survey_for(
     """The first pass. Whatever the start needs of it rides before `riders`."""
     check_size(data.source, n_clusters)
     rider = start.rider(data.source.n_rows, data.source.n_features)
-    return take_survey(data, metric, n_clusters, seed, riders if rider is None else [rider, *riders], isinstance(start, Auto))
+    return take_survey(
+        data, metric, n_clusters, seed, riders if rider is None else [rider, *riders], isinstance(start, Auto)
+    )
 
 
 def fit_together(models: Sequence[Clusterer], data: Dataset, riders: Sequence[Statistic[Any]] = ()) -> Survey:
@@ -35,22 +38,29 @@ def fit_together(models: Sequence[Clusterer], data: Dataset, riders: Sequence[St
         model._check_settings()
     lead, source = models[0], data.source
     start, seed, fingerprint = as_start(lead.init), as_seed(lead.random_state), source.fingerprint()
-    restarts = (
-        1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
-    )
+    restarts = 1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
+    checkpoint = None
+    if lead.checkpoint is not None:
+        from peakmeans.estimators.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint(models, source, fingerprint, seed)
+        seed = checkpoint.seed
     with data.session() as live:
         survey = survey_for(live, start, lead.metric, max(model.n_clusters for model in models), seed, riders)
         entries = [(model, Request(model.n_clusters, seed + i)) for model in models for i in range(restarts)]
-        openings = start.choose(survey, next(iter(survey.riders), None), [request for _, request in entries])
+        choose = partial(start.choose, survey, next(iter(survey.riders), None), [request for _, request in entries])
+        openings = choose() if checkpoint is None else checkpoint.openings(survey, choose)
         attempts = [
             Attempt(model, survey, start, opening, request.seed, (slot, len(entries)))
             for slot, ((model, request), opening) in enumerate(zip(entries, openings, strict=True))
         ]
-        lead._solve(
-            attempts, lambda: plans.run(survey.projected_data, plans.together([a.plan() for a in attempts]))
-        )
+        lead._solve(attempts, partial(_run if checkpoint is None else checkpoint.run, attempts))
         if source.fingerprint() != fingerprint:
             raise InputError(f"{source.name} changed during the fit. Fit again once it is complete.")
         for model in models:
             model._adopt(min((a for a in attempts if a.model is model), key=lambda a: a.objective), data)
     return survey
+
+
+def _run(attempts: Sequence[Attempt]) -> None:
+    plans.run(attempts[0].survey.projected_data, plans.together([attempt.plan() for attempt in attempts]))
