@@ -1,6 +1,6 @@
 """The sweep over k: its passes and time against separate fits, and how often it recommends the true k.
 
-python benchmarks/sweep.py cost [--rows 10000000] [--method kmeans]
+python benchmarks/sweep.py cost [FOLDER] [--method fcm]    # FOLDER keeps the data for another run
 python benchmarks/sweep.py generated [--sets 140] [--seed 1000]
 python benchmarks/sweep.py labelled FOLDER    # CSV files whose last column is the class, such as the SIPU sets
 """
@@ -62,7 +62,7 @@ def report_generated(options):
 
 def report_labelled(options):
     trials = {}
-    for path in sorted(options.folder.glob(f"{options.only}.csv*")):
+    for path in sorted((options.folder or Path()).glob(f"{options.only}.csv*")):
         frame = pd.read_csv(path)
         trials[path.name.split(".")[0]] = trial(options.method, frame.iloc[:, :-1], frame.iloc[:, -1].nunique())
     print(pd.DataFrame(trials).to_string())
@@ -77,28 +77,26 @@ def report_cost(options):
     """Shape F from Zarr, on threads, with no cache."""
     estimator, ks = ESTIMATORS[options.method], range(2, 13)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "f.zarr"
-        pm.generate(path, options.rows, n_features=16, n_clusters=16, spread=1.5, chunk_rows=options.rows // 40)
+        if not (path := (options.folder or Path(folder)) / "f.zarr").exists():
+            pm.generate(path, 10_000_000, n_features=16, n_clusters=16, spread=1.5, chunk_rows=250_000)
         data = pm.open_dataset(path, cache=0)
         pm.sweep(estimator(random_state=0), np.random.default_rng(0).random((50_000, 16), np.float32), [2])  # Compile.
         found, seconds = timed(pm.sweep, estimator(random_state=0), data, ks)
         same = {"m": found.best.m_} if options.method == "fcm" else {}
         alone = [timed(estimator(k, random_state=0, **same).fit, data) for k in ks]
-        fits, indices = sum(spent for _, spent in alone), sum(timed(model.validity, data)[1] for model, _ in alone)
     print(f"sweep with all indices: {found.n_passes} passes, {seconds:.1f} s", same or "")
     print(f"passes of each fit alone: {[model.n_passes_ for model, _ in alone]}")
-    print(f"eleven fits: {fits:.1f} s, {fits / seconds:.2f}× the sweep")
-    print(f"eleven fits with indices: {fits + indices:.1f} s, {(fits + indices) / seconds:.2f}× the sweep")
+    fits = sum(spent for _, spent in alone)
+    print(f"eleven fits, with no indices: {fits:.1f} s, {fits / seconds:.2f}× the sweep")
 
 
 if __name__ == "__main__":
     reports = {"cost": report_cost, "generated": report_generated, "labelled": report_labelled}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("report", choices=reports)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path())
+    parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", default="*", help="a pattern for the names in the folder")
     parser.add_argument("--method", choices=ESTIMATORS, default="kmeans")
-    parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--sets", type=int, default=140)
     parser.add_argument("--seed", type=int, default=1000)
     options = parser.parse_args()

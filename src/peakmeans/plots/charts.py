@@ -35,7 +35,7 @@ def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
         axes.plot(
             *peaks[feature], "o", color=color, markersize=5, markeredgecolor="white", clip_on=False, in_layout=False
         )
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=EngFormatter(sep=""))
         title = f"{style.short(polygon.name)}: {style.counted(len(peaks[feature].values), 'peak')}"
         style.annotate(axes, title, y="" if axes.get_subplotspec().colspan.start else "rows", color=color)  # type: ignore[union-attr]

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb, to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 INK, MUTED, FAINT = "#222222", "#666666", "#e4e4e4"
@@ -63,7 +63,9 @@ def annotate(axes: Axes, title: str = "", x: str = "", y: str = "", color: str =
 def as_chart(axes: Axes) -> None:
     """Whole numbers along x, and faint rules across."""
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.ticklabel_format(axis="y", scilimits=(-5, 9), useOffset=False)
+    axes.ticklabel_format(axis="y", useOffset=False)
+    if axes.get_ylim()[1] >= 1e5:
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(axis="y", color=FAINT, linewidth=0.6)
     axes.set_axisbelow(True)
 
