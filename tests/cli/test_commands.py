@@ -91,6 +91,12 @@ def test_predict_matches_columns_by_name(cli, customers):
         assert (found["n_skipped"], sum(found["cluster_sizes"]), labels.distance.isna().sum()) == (2, 598, 2)
 
 
+def test_a_checkpoint_serves_only_its_own_settings(cli, customers):
+    first, again = (cli(f"{FIT} --checkpoint progress --json").json for _ in range(2))
+    assert first["centers"] == again["centers"]
+    assert "error:" in cli(f"{FIT} -k 4 --checkpoint progress").err
+
+
 def test_generate_and_polygons(cli):
     assert "4,000 rows of 3 features" in cli("generate x.parquet -n 4k --kind 3p4c --classes").out
     found = cli("polygons x.parquet --json").json
@@ -117,6 +123,15 @@ def test_compare_scores_against_classes(cli, customers):
     assert found["table"][3]["error_index"] == 0 and len(pd.read_csv("out/runs.csv")) == 8
     assert "error index" not in cli(f"{line} --report page.html").out
     assert "inofrep" in Path("page.html").read_text()
+
+
+def test_scale_writes_its_tables_and_figure(cli, two_workers):
+    ending = cli(
+        f"scale -n 40k -d 2 --repeats 1 --experiments strong --out out --scheduler {two_workers.scheduler_address}"
+    )
+    assert "efficiency" in ending.out and "Projection" in ending.out, ending.err
+    assert pd.read_csv("out/table.csv")[["workers", "rows"]].to_numpy().tolist() == [[1, 40_000], [2, 40_000]]
+    assert Path("out/scaling.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("option", ["--scheduler", "--scheduler-file"])

@@ -67,6 +67,7 @@ def clutter(cli, customers):
         ("sweep customers.parquet -k 2..99999999999", "1,000"),
         ("compare customers.parquet -k 2 --classes age", "age"),
         ("generate x.zarr -n 1.5", "rows"),
+        ("scale customers.parquet --rows 5M", "synthetic"),
         ("demo --out mine", "thesis.txt"),
         ("explore --columns a", "DATA"),
     ],

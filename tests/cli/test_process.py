@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
@@ -86,5 +87,19 @@ def test_an_interruption_leaves_nothing(tmp_path, sign, cluster_options):
         finally:
             os.close(screen)
     assert process.returncode == 130, shown.decode()[-2000:]
-    assert shown.rstrip().endswith(b"Interrupted.") and b"Traceback" not in shown and b"distributed" not in shown
+    assert shown.rstrip().endswith(b"Interrupted.")
+    assert re.findall(rb"(?:Traceback|distributed).*", shown) == []
     assert os.listdir(tmp_path) == ["x.zarr"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_explore_serves_until_it_is_stopped(tmp_path, customers):
+    command = [*PEAKMEANS, "explore", "customers.parquet", "--no-browser"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\S+", process.stdout.readline())[0]
+            with build_opener(ProxyHandler({})).open(address, timeout=60) as page:
+                assert b"peakmeans" in page.read()
+        finally:
+            process.terminate()
+    assert process.returncode == 0

@@ -17,12 +17,11 @@ from peakmeans.cli.generate import generate
 from peakmeans.cli.groups import flattened
 from peakmeans.cli.polygons import polygons
 from peakmeans.cli.predict import predict
+from peakmeans.cli.scale import scale
 from peakmeans.cli.sweep import sweep
 from peakmeans.errors import PeakmeansError
 
-COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, sweep, compare, polygons, explore, generate, demo)
-#: The extra that provides each optional package.
-EXTRAS = {"matplotlib": "plot", "bokeh": "explore", "s3fs": "s3"}
+COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, sweep, compare, polygons, explore, generate, scale, demo)
 #: How the library's messages name the arguments that are options here.
 ARGUMENT = re.compile(r"`(overwrite|columns|keep|weights|variable|feature_dim|nodata|storage_options)`")
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
@@ -82,12 +81,7 @@ def _usage_message(error: typer.TyperException) -> str:
 
 
 def _explain(error: Exception) -> None:
-    package = (getattr(error, "name", None) or "").partition(".")[0]
-    if isinstance(error, ImportError) and package in EXTRAS:
-        terminal.note(
-            f"error: This needs {package}. Install it with `pip install {package}` (the extra {EXTRAS[package]})."
-        )
-    elif isinstance(error, MemoryError):
+    if isinstance(error, MemoryError):
         terminal.note("error: Out of memory. Try --cache 0, fewer clusters, or smaller chunks.")
     elif isinstance(error, PeakmeansError | OSError):
         message = ARGUMENT.sub(lambda found: "--" + found[1].replace("_", "-"), str(error))

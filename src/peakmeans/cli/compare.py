@@ -52,8 +52,8 @@ def compare(
         result |= {"table": found.table.to_dict("records"), "runs": found.runs.to_dict("records"), "classes": classes}
         if outputs.folder:
             with outputs.filling(result) as stage:
-                stage.put_table("table", results.TABLE, found.table)
-                stage.put_table("runs", results.RUNS, found.runs)
+                stage.put_table("table", found.table)
+                stage.put_table("runs", found.runs)
         outputs.write_report(found, dataset, result)
     terminal.show(result, as_json, _lines)
 

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from peakmeans.cli.options import Reading, Running
-from peakmeans.errors import InputError
 
 
 def explore(
@@ -19,8 +18,6 @@ def explore(
     """Draw or open data in the browser, and watch a fit converge."""
     from peakmeans.explorer import serve
 
-    if data is None and reading != Reading():
-        raise InputError("The options for reading need DATA. Give it, or leave them out.")
-    dataset = None if data is None else reading.open(data)
+    dataset = reading.open_if_given(data)
     with running.connected():
         serve(dataset, port=port, open_browser=browser)

@@ -1,9 +1,10 @@
 """Ctrl-C, and the SIGTERM with which a batch system ends a job. Either lets the command tidy up."""
 
+import logging
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 
@@ -22,7 +23,23 @@ def termination_as_interrupt() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def starting_workers() -> Iterator[None]:
+def ending_quietly(local_cluster: AbstractContextManager[Any]) -> Iterator[Any]:
+    """Dask logs an error for each message that the closing of a cluster cuts short."""
+    with ExitStack() as stack:
+        stack.callback(logging.disable, logging.NOTSET)
+        with _starting_workers():
+            client = stack.enter_context(local_cluster)
+            stack.callback(logging.disable, logging.ERROR)
+            client.run(_ignore_missed_heartbeats)
+        yield client
+
+
+def _ignore_missed_heartbeats() -> None:
+    logging.getLogger("distributed.worker").addFilter(lambda record: "during heartbeat" not in str(record.msg))
+
+
+@contextmanager
+def _starting_workers() -> Iterator[None]:
     """Hold interruptions back, since Dask cannot close a half-started cluster; and make the workers deaf to Ctrl-C.
 
     A terminal sends it to them too, and each would print a traceback. They inherit this thread's signal mask.

@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -72,6 +72,11 @@ class Reading:
             return Dataset(open_source(data, **options, expected=expected), cache=0)
         return as_dataset(open_dataset(data, **options, cache=self.cache), expected=expected)
 
+    def open_if_given(self, data: str | None) -> "Dataset | None":
+        if data is None and self != Reading():
+            raise InputError("The options for reading need DATA. Give it, or leave them out.")
+        return None if data is None else self.open(data)
+
     def storage_for(self, path: str, data: str) -> dict[str, Any]:
         """The storage options are those of the data's service, and no other is shown them."""
         shared = _service(data) is None or _service(data) == _service(path)
@@ -92,8 +97,8 @@ def _service(url: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Iterating:
-    """The estimators' parameters that do not concern the start. None stands for the estimator's default."""
+class Modelling:
+    """Parameters of the estimators, each named as there. None stands for the estimator's default."""
 
     method: Annotated[Literal["kmeans", "fcm"], Option(help="K-means or fuzzy c-means.")] = "kmeans"
     metric: Annotated[
@@ -102,20 +107,17 @@ class Iterating:
     m: Annotated[
         str | None, _text("M", "FCM's fuzziness, above 1. By default 2, or less if centres merge.", "-m", "--m")
     ] = None
-    stop: Annotated[Literal["centers", "memberships"] | None, Option(help="What FCM's --tol applies to.")] = None
-    tol: Annotated[float | None, _text("NUMBER", "The stopping tolerance: 1e-4 for K-means, 1e-8 for FCM.")] = None
-    max_iter: Annotated[int | None, _text("N", "The most centre updates; 300 by default.")] = None
     random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
 
-    def estimator(self, n_clusters: int, data: str, reading: Reading, dataset: "Dataset") -> "Clusterer":
+    def estimator(self, n_clusters: int, data: str, reading: Reading, dataset: "Dataset | None") -> "Clusterer":
         from peakmeans.estimators.loading import ESTIMATORS
 
-        if self.method != "fcm" and (self.m or self.stop):
+        if self.method != "fcm" and (self.m or vars(self).get("stop")):
             raise InputError(f"{'-m' if self.m else '--stop'} applies to fuzzy c-means. Add --method fcm.")
 
         def parse(name: str, text: Any) -> Any:
             if name in ("init", "metric") and values.is_matrix(text):
-                features = dataset.source.feature_names
+                features = dataset.source.feature_names if dataset else None
                 return values.matrix(text, reading.storage_for(text, data), features, square=name == "metric")
             return PARSERS[name](text) if name in PARSERS else text
 
@@ -123,6 +125,15 @@ class Iterating:
         model = ESTIMATORS[given.pop("method")](n_clusters=n_clusters, **given)
         model._check_settings()  # Before a cluster is started for nothing.
         return model
+
+
+@dataclass(frozen=True)
+class Iterating(Modelling):
+    """With those that say when to stop."""
+
+    stop: Annotated[Literal["centers", "memberships"] | None, Option(help="What FCM's --tol applies to.")] = None
+    tol: Annotated[float | None, _text("NUMBER", "The stopping tolerance: 1e-4 for K-means, 1e-8 for FCM.")] = None
+    max_iter: Annotated[int | None, _text("N", "The most centre updates; 300 by default.")] = None
 
 
 @dataclass(frozen=True)
@@ -138,24 +149,26 @@ class Estimating(Iterating):
     verbose: Annotated[bool, Option("--verbose", "-v", help="Print each iteration.")] = False
 
 
+Scheduler = Annotated[str | None, _text("ADDRESS", "Run on this Dask cluster, rather than on threads.")]
+SchedulerFile = Annotated[str | None, _text("FILE", "Run on the Dask cluster that this file names.")]
+MemoryLimit = Annotated[str | None, _text("SIZE", "The memory of each local worker, such as 2GB.")]
+
+
 @dataclass(frozen=True)
 class Running:
     """Where the work runs."""
 
-    scheduler: Annotated[str | None, _text("ADDRESS", "Run on this Dask cluster, rather than on threads.")] = None
-    scheduler_file: Annotated[str | None, _text("FILE", "Run on the Dask cluster that this file names.")] = None
+    scheduler: Scheduler = None
+    scheduler_file: SchedulerFile = None
     workers: Annotated[int | None, _text("N", "Run on this many local worker processes.")] = None
-    memory_limit: Annotated[str | None, _text("SIZE", "The memory of each local worker, such as 2GB.")] = None
+    memory_limit: MemoryLimit = None
 
-    @contextmanager
-    def connected(self) -> Iterator[Any]:
+    def connected(self) -> AbstractContextManager[Any]:
         """Gives the client, or None for threads."""
         from peakmeans.engine.connecting import connect
 
-        with ExitStack() as stack:
-            with nullcontext() if self.workers is None else interrupts.starting_workers():
-                client = stack.enter_context(connect(**vars(self)))
-            yield client
+        cluster = connect(**vars(self))
+        return cluster if self.workers is None else interrupts.ending_quietly(cluster)
 
     @contextmanager
     def working(self) -> Iterator[Any]:

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from peakmeans.engine.dataset import Dataset
     from peakmeans.sources.location import Location
 
-MODEL, SUMMARY, TABLE, RUNS, FIGURE = "model.pkm", "summary.json", "table.csv", "runs.csv", "figure.png"
-RESULT_NAMES = ("labels.zarr", "labels.parquet", MODEL, SUMMARY, TABLE, RUNS, FIGURE)
+MODEL, SUMMARY, FIGURE = "model.pkm", "summary.json", "scaling.png"
+RESULT_NAMES = ("labels.zarr", "labels.parquet", "table.csv", "runs.csv", "projection.csv", MODEL, SUMMARY, FIGURE)
 
 Out = Annotated[str | None, Option("--out", "-o", metavar="DIR", help="A new folder for the results.")]
 
@@ -115,10 +115,10 @@ class Stage:
         model.write(data, self.file("labels", f"labels.{format}"), **vars(labelling))
         model.save(self.file("model", MODEL))
 
-    def put_table(self, role: str, name: str, frame: Any) -> None:
+    def put_table(self, role: str, frame: Any) -> None:
         from peakmeans.experiments.report import write_csv
 
-        write_csv(frame, self.file(role, name))
+        write_csv(frame, self.file(role, f"{role}.csv"))
 
 
 class _OnlyTrying(Exception):

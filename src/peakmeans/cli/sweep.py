@@ -56,7 +56,7 @@ def sweep(
         if outputs.folder:
             with outputs.filling(result) as stage:
                 stage.put_model(found.best, dataset, labelling)
-                stage.put_table("table", results.TABLE, found.table)
+                stage.put_table("table", found.table)
         outputs.write_report(found, dataset, result)
     terminal.show(result, as_json, _lines)
 
