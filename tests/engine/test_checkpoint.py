@@ -66,14 +66,15 @@ def test_a_fit_stopped_at_every_pass_reaches_the_uninterrupted_bits(model, tmp_p
 
 def test_a_killed_process_resumes_with_its_own_seed_and_repeats_only_the_survey(probed):
     path = probed.folder / "fit"
+    settings = {"init": "k-means++", "algorithm": "lloyd", "tol": 0, "max_iter": 8, "checkpoint": str(path)}
     script = f"""
 import os, signal, peakmeans as pm
 from peakmeans.engine import progress
 with progress.watch(lambda step: step.passes == 6 and os.kill(os.getpid(), signal.SIGKILL)):
-    pm.KMeans(6, init="k-means++", algorithm="lloyd", tol=0, max_iter=8, checkpoint={str(path)!r}).fit({str(probed.path)!r})
+    pm.KMeans(6, **{settings}).fit({str(probed.path)!r})
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
-    model = pm.KMeans(6, init="k-means++", algorithm="lloyd", tol=0, max_iter=8, checkpoint=path)
+    model = pm.KMeans(6, **settings)
     [(start, _)] = read_archive(path, "checkpoint", 1)["openings"]
     model.fit(pm.open_dataset(probed.array, cache=0))
     whole = clone(model).set_params(init=start, checkpoint=None).fit(probed.path)

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 KIND, VERSION = "checkpoint", 1
 #: A write slower than this is followed by at least four times as long without one.
 SLOW_WRITE_SECONDS = 0.05
+#: A start is saved by itself only if it took this long.
+SLOW_START_SECONDS = 5
 #: Another kind of processor may round the survey's sums differently.
 ROUNDING = 1e-8
 
@@ -50,6 +52,7 @@ class Checkpoint:
         # A stage is one run of every attempt. FCM has a further one for each m that it falls back to.
         self._tree |= {"survey": None, "openings": None, "passes": 0.0, "stages": []}
         self._stage, self._unsaved, self._next_write = -1, False, 0.0
+        self._opened = time.monotonic()
         try:
             saved = read_archive(self._target, KIND, VERSION)
         except PathNotFoundError:
@@ -71,6 +74,9 @@ class Checkpoint:
         tree, signature = self._tree, _signature(survey)
         if tree["openings"] is None:
             tree |= {"survey": signature, "openings": choose()}
+            tree["passes"], self._unsaved = survey.data.costs.passes, True
+            if time.monotonic() - self._opened > SLOW_START_SECONDS:
+                self._write()
             return tree["openings"]
         if not _agree(tree["survey"], signature):
             raise self._refusal("other data: the values differ")
@@ -115,7 +121,7 @@ class Checkpoint:
         with contextlib.suppress(StopIteration):
             while True:
                 statistic = plan.send(answer)
-                if not statistic.recallable and time.monotonic() >= self._next_write:
+                if not statistic.recallable and any(self._tree["stages"][0]) and time.monotonic() >= self._next_write:
                     self._write()
                 answer = yield statistic
 
