@@ -100,6 +100,12 @@ def test_the_ten_row_example_matches_r(shared):
         assert_matches_r(X, config, int(bins), X)
 
 
+def test_the_papers_counts_give_its_table_2(shared):
+    for feature in reference(shared, "paper_examples")["table2"].values():
+        values, counts = find_peaks(np.array(feature["mids"]), np.array(feature["counts"]))
+        assert {"values": values.tolist(), "freqs": counts.tolist()} == feature["paper"]
+
+
 def test_edge_cases_match_r(shared):
     cases = reference(shared, "edge_cases")
     for case in cases["findpolypeaks"]:
