@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "explorer"))
 from driving import LAPTOP, User, launch
 
 REPEATS = 3
+SCAN = "import sys, dask.array as da; da.from_zarr(sys.argv[1]).sum().compute()"
 #: Milliseconds from a click on a button until a layer has new data on the screen.
 CLICK_TO_PAINT = """(button, name) => new Promise(resolve => {
     const layer = Bokeh.documents[0].get_model_by_name(name), began = performance.now()
@@ -53,6 +54,12 @@ def click_to_paint(user, label, layer):
 def scan(path):
     began = time.perf_counter()
     da.from_zarr(path).sum().compute()
+    return time.perf_counter() - began
+
+
+def scan_from_the_shell(path):
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", SCAN, path], check=True)
     return time.perf_counter() - began
 
 
@@ -97,6 +104,8 @@ def main(folder):
         print(f"Open to picture: {', '.join(f'{each:.2f} s ({each / plain:.1f} scans)' for each in times)}")
         cold = from_the_shell(page, path)
         print(f"command to picture, with imports and the page's loading: {cold:.2f} s ({cold / plain:.1f} scans)")
+    whole = scan_from_the_shell(path)
+    print(f"a scan as a command, with its imports: {whole:.2f} s; the picture took {cold / whole:.1f} of those")
 
 
 if __name__ == "__main__":

@@ -85,6 +85,16 @@ def test_opening_other_data_can_be_undone():
     assert (bench.subject.preview.n_rows, len(bench.subject.runs)) == (50, 1)
 
 
+def test_undo_brings_back_a_drawing_whose_file_was_replaced(tmp_path):
+    path, edited = str(tmp_path / "mine.csv"), Drawing(ROWS[:9, :2], np.zeros(9, int))
+    example("Mouse").save(path, overwrite=False)
+    save = [lambda bench: bench.save_data(path), lambda bench: bench.message.replace()]
+    bench = after(path, lambda bench: bench.draw(edited), *save, Bench.undo, Bench.fit)
+    assert len(pd.read_csv(path)) == 9
+    assert bench.subject.is_unsaved
+    assert bench.run.model.cluster_sizes_.sum() == 1100
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -86,6 +86,9 @@ def test_erasing_undoing_stepping_and_replacing(visit):
     user.example("Mouse")
     user.wait_for_layer("rows", 1100)
     points = user.layer("rows")
+    before = user.on_screen(50, 30)
+    user.drag((50, 30), (60, 30))
+    assert user.on_screen(50, 30)[0] > before[0] + 20
     user.click("Erase")
     user.drag((28, 54), (30, 54))
     user.sees("header", "Drawing")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
+from peakmeans.engine.opening import as_dataset
 from peakmeans.engine.visit import Visit
 from peakmeans.errors import InputError
 from peakmeans.estimators.settings import as_seed, check_size
-from peakmeans.experiments.classes import apart_from
 from peakmeans.init.bins import check_bins
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
 from peakmeans.statistics.survey import take_survey
@@ -62,7 +62,8 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
         As in `frequency_polygons`.
     """
     check_bins(bins)
-    dataset = apart_from(X, classes)
+    # Nothing reads the blocks again, and keeping them would cost time.
+    dataset = replace(as_dataset(X) if classes is None else _without(X, classes), cache=0)
     source = dataset.source
     check_size(source, 1)
     if classes is not None and not source.tabular:
@@ -94,6 +95,12 @@ def _principal_axes(rows: NDArray, mean: NDArray) -> tuple[NDArray, NDArray]:
     # An axis could point either way. Its largest entry decides, so that a picture does not flip between samples.
     signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
     return axes * signs, lengths[:2] ** 2 / (lengths.dot(lengths) or 1)
+
+
+def _without(X: Any, column: str) -> Dataset:
+    from peakmeans.experiments.classes import apart_from  # It brings in scikit-learn and pandas.
+
+    return apart_from(X, column)
 
 
 def _classes_at(data: Dataset, column: str, positions: NDArray) -> tuple[NDArray, tuple[Any, ...]]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,8 @@ class Message(NamedTuple):
 class Bench:
     def __init__(self) -> None:
         self.subject = drawn(Drawing())
-        self.earlier: deque[Subject] = deque(maxlen=UNDO_DEPTH)
+        #: Each with whether the next one was an edit of it.
+        self.earlier: deque[tuple[Subject, bool]] = deque(maxlen=UNDO_DEPTH)
         #: Counts the times that other data came, as opposed to an edit of the present data.
         self.openings = 0
         self.settings, self.message = Settings(), Message()
@@ -46,7 +47,7 @@ class Bench:
         self.run: Run | None = None
         self.at = 0
         self.start: NDArray | None = None
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners: set[Callable[[], None]] = set()
         self.worker = Worker(self._changed, partial(self.say, is_error=True))
 
     def begin(self, data: Any) -> None:
@@ -73,15 +74,16 @@ class Bench:
         self._replace(drawn(Drawing()))
 
     def draw(self, drawing: Drawing) -> None:
-        self.earlier.append(self.subject)
-        self._show_subject(drawn(drawing))
+        if self.subject.drawing is None or len(drawing.points) != len(self.subject.drawing.points):
+            self.earlier.append((self.subject, True))
+            self._show_subject(drawn(drawing))
         if len(drawing.points) == MAX_POINTS:
             self.say(f"A drawing holds at most {MAX_POINTS:,} points. Erase some to go on.")
 
     def undo(self) -> None:
         if self.earlier:
-            subject = self.earlier.pop()
-            if subject.drawing is None or self.subject.drawing is None or subject.title != self.subject.title:
+            subject, was_edited = self.earlier.pop()
+            if not was_edited:
                 self._reset_for(subject)
             self._show_subject(subject)
 
@@ -131,9 +133,9 @@ class Bench:
         def write(overwrite: bool) -> None:
             subject.save(path, overwrite)
             # What was saved there before can no longer be repeated from that file.
-            for other in (*self.earlier, self.subject):
+            for other, _ in self.earlier:
                 if other.path == stored_name(path):
-                    other.path = None
+                    other.forget_file()
             subject.path = stored_name(path)
 
         self._save(path, write)
@@ -180,9 +182,11 @@ class Bench:
         self.say()
 
     def _replace(self, subject: Subject) -> None:
-        self.earlier.append(self.subject)
+        self.earlier.append((self.subject, False))
         self._reset_for(subject)
         self._show_subject(subject)
+        if subject.is_small:
+            self.worker.when_idle(_load_kernels)
 
     def _reset_for(self, subject: Subject) -> None:
         self.openings += 1
@@ -215,8 +219,9 @@ def _start_of(subject: Subject, settings: Settings) -> NDArray:
     return pm.initial_centers(subject.data, k, settings.start, settings.seed, metric=settings.metric)
 
 
+@cache
 def _load_kernels() -> None:
-    """While the user draws, so that the first stroke and the first step need not wait for them."""
+    """Once, while the user looks or draws, so that the first stroke and the first step need not wait for them."""
     subject = drawn(Drawing(np.random.default_rng(0).random((50, 2)), np.arange(50) % 2))
     for fuzzy in (False, True):
         run = fit(subject, Settings(fuzzy=fuzzy, start="inofrep"))

@@ -51,7 +51,8 @@ class Gestures:
         self.canvas.show_brush(at if self.stage.tool in (SPRAY, ERASE) else None, self.stage.radius)
         if self._stroke is not None:
             self._stroke.move(at)
-            self.canvas.show_rows(self._stroke.drawing.points, self._stroke.drawing.classes)
+            if len(self._stroke.drawing.points) != len(plane.points):
+                self.canvas.show_rows(self._stroke.drawing.points, self._stroke.drawing.classes)
         elif self._held is not None:
             centers, number = self._held
             centers[number] = plane.moved(centers[number], at)

@@ -36,8 +36,8 @@ class Page:
         controls = column(data.layout, fit.layout, name="controls")
         for root in (self._header, controls, stage.layout, self._notice, results.layout):
             document.add_root(root)
-        bench.listeners.append(self._changed)
-        document.on_session_destroyed(lambda _: bench.listeners.remove(self._changed))
+        bench.listeners.add(self._changed)
+        document.on_session_destroyed(lambda _: bench.listeners.discard(self._changed))
 
     def _changed(self) -> None:
         if not self._due:

@@ -24,7 +24,7 @@ def axes_of(subject: Subject) -> list[Axis]:
     if len(features) == 1:
         return [*features, Axis("(spread at random)")]
     shares = () if subject.preview is None else subject.preview.explained
-    return features + [Axis(f"Component {i + 1} ({share:.0%})", None, i) for i, share in enumerate(shares)]
+    return features + [Axis(f"PC {i + 1} ({share:.0%})", None, i) for i, share in enumerate(shares)]
 
 
 @dataclass(frozen=True)

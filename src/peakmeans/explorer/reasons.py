@@ -17,7 +17,7 @@ from peakmeans.explorer.widgets import MUTED
 
 GUIDE, THICKNESS = "#c2410c", 58
 REASONS = {
-    "auto": "The automatic start tries several on the sample, and improves the best. Run or step to see its choice.",
+    "auto": "The automatic start tries several on the sample, and improves the best.",
     "al-daoud": "Al-Daoud cuts the feature of largest variance into k equal groups, and takes each one's median row.",
     "random": "The random start takes k distinct rows. Change the seed for another draw.",
     "k-means++": "k-means++ draws rows one by one, favouring those far from the rows that it has.",

@@ -97,7 +97,8 @@ def _summary(run: Run) -> tuple[Any, ...]:
     settings, model = run.settings, run.model
     method = f"FCM {model.m_:g}" if settings.fuzzy else "K-means"
     start = START_NAMES.get(settings.start, settings.start) + (f" #{settings.seed}" if settings.seed else "")
-    return method, model.n_clusters, start, model.n_iter_, model.n_passes_, run.frames[-1].objective, _error(run)
+    iterations = f"{model.n_iter_}+" if run.paused else model.n_iter_
+    return method, model.n_clusters, start, iterations, model.n_passes_, run.frames[-1].objective, _error(run)
 
 
 def _error(run: Run) -> str:

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 import peakmeans as pm
 from peakmeans.errors import InputError
-from peakmeans.experiments.classes import error_index
 from peakmeans.explorer.subject import Subject
 
 BY_HAND = "by hand"
@@ -98,6 +96,9 @@ class Run:
 
 
 def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> Run:
+    # scikit-learn takes most of a second to import, and the first picture does not need it.
+    from sklearn.exceptions import ConvergenceWarning
+
     arguments = settings.arguments() | ({} if max_iter is None else {"max_iter": max_iter})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
@@ -107,6 +108,8 @@ def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> Ru
 
 
 def score(subject: Subject, run: Run) -> Scores:
+    from peakmeans.experiments.classes import error_index
+
     validity = run.model.validity(subject.data) if run.model.n_clusters > 1 else {}
     column = subject.class_column
     return Scores(validity, None if column is None else error_index(run.model, subject.data, column))

@@ -152,11 +152,14 @@ class Stage:
             self.bench.show(self.bench.run, round(at))
 
     def _frame(self) -> None:
-        self._seen.pop("view")
+        self._seen["view"] = None
         self.refresh()
 
     def _resized(self, _: int) -> None:
         """A sheet keeps one scale on both axes, so that what looks near is near."""
         if self.plane.is_sheet:
+            showed_all = self.canvas.holds(self.plane.points)
             self.canvas.keep_scale(np.repeat(self.canvas.pixel[0], 2))
+            if showed_all and not self.canvas.holds(self.plane.points):
+                self._seen["view"] = None
             self.refresh()

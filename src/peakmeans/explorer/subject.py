@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 import peakmeans as pm
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
-from peakmeans.experiments.classes import apart_from
 from peakmeans.experiments.preview import Preview
 from peakmeans.explorer.drawing import CLASS, FEATURES, MAX_POINTS, Drawing
 from peakmeans.outputs.staging import staged
@@ -69,6 +68,13 @@ class Subject:
         """What to suggest for saving the table."""
         return "drawing.csv" if self.table is None else f"{self.title.lower().replace(' ', '-')}.csv"
 
+    def forget_file(self) -> None:
+        """Other rows are now stored under its name."""
+        self.path = None
+        if self.table is None and self.drawing is not None:
+            self.table = self.drawing.table()
+            self.data, self.title = pm.open_dataset(self.table), "Drawing"
+
     def save(self, path: str, overwrite: bool) -> None:
         from pyarrow import csv, parquet
 
@@ -95,14 +101,13 @@ def tabled(title: str, table: pa.Table) -> Subject:
 
 def opened(source: Any, options: dict[str, Any] | None = None, class_column: str | None = None) -> Subject:
     """Unless another is named, the classes are in a column of CLASS_COLUMNS that is no feature."""
-    options = options or {}
-    if isinstance(source, Dataset):
-        data = source
-    else:
-        data = pm.open_dataset(source, **options, keep=class_column and [class_column])
+    data = source if isinstance(source, Dataset) else pm.open_dataset(source, **(options or {}))
     others = (*data.source.ignored_names, *data.source.carried_names)
     if data.opened_as is not None:
         class_column = class_column or next((name for name in CLASS_COLUMNS if name in others), None)
+    if class_column in (data.source.feature_names or ()):
+        from peakmeans.experiments.classes import apart_from
+
         data = apart_from(data, class_column)
     source, options = data.opened_as or (None, {})
     options = {name: value for name, value in options.items() if value is not None}
@@ -110,7 +115,7 @@ def opened(source: Any, options: dict[str, Any] | None = None, class_column: str
     preview = pm.preview(data, classes=class_column)
     path = stored_name(source) if isinstance(source, str | os.PathLike) else None
     subject = Subject(data.source.name, data, preview, path, options, class_column)
-    plain = set(options) <= {"keep"} and set(others) <= {CLASS} and preview.names == FEATURES
+    plain = not options and set(others) <= {CLASS} and preview.names == FEATURES
     if plain and data.source.n_rows == len(preview.sample) <= MAX_POINTS:
         order = preview.positions.argsort()
         classes = np.zeros(len(order), np.intp) if preview.classes is None else preview.classes[order].clip(0)
