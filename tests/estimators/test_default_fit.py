@@ -100,7 +100,7 @@ def test_few_passes_truly_counted(request, kind, most, name):
     centers, X = model.cluster_centers_.astype(float), X.astype(float)
     stepped = naive.lloyd_step(X, centers) if kind is pm.KMeans else naive.bezdek_step(X, centers, model.m_)[0]
     assert ((stepped - centers) ** 2).sum() <= model.tol * X.var(axis=0).mean()
-    assert model.inertia_ == pytest.approx(naive.sse(X, centers), rel=1e-9)
+    assert model.inertia_ == pytest.approx(naive.sse(X, centers), rel=1e-7)
 
 
 def test_only_peaks_that_stand_out_from_noise_count():

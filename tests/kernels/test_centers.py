@@ -41,6 +41,7 @@ def test_nearest_and_sums(dtype, screens, n, d, k, offset):
     np.testing.assert_allclose(table[:, -4], member.sum(axis=0))
     np.testing.assert_array_equal(table[:, -3], np.bincount(labels, minlength=k))
     assert objective == pytest.approx(ordered[:, 0] @ weights)
+    np.testing.assert_allclose(centers.hard_sums(X, None).table, centers.hard_sums(X, None, labels).table, atol=1e-7)
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

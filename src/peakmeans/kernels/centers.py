@@ -12,7 +12,8 @@ from peakmeans.kernels import fuzzy, nearest, screening
 from peakmeans.kernels.compiling import frozen
 
 NO_WEIGHTS = frozen(np.empty(0))
-_NO_SUMS = np.empty((0, 0))
+#: Of the sums, where they are small and the rows many: see `add_to_nearest`.
+COPIES = 8
 
 
 class Nearest(NamedTuple):
@@ -63,17 +64,21 @@ class Centers:
         if self.screens:
             screening.screen_nearest(values, *self._layout(_screen, values.dtype), *found)
         else:
-            self._find(values, None, found, _NO_SUMS)
+            nearest.find_nearest(values, self._layout(_fours, values.dtype), self.k, *found)
         return Nearest(found.labels[:n], found.best[:n], found.second[:n])
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
-        table = self._table()
-        if labels is None and not self.screens:
-            return Sums(table, self._find(values, weights, self._outputs(nearest.STRIP, values.dtype), table))
-        labels = self.nearest(values).labels if labels is None else labels
-        padded = self._layout(_padded, np.float64)
-        return Sums(table, nearest.add_rows(values, or_no_weights(weights), labels, padded, table))
+        table, padded, weights = self._table(), self._layout(_padded, np.float64), or_no_weights(weights)
+        if labels is not None or self.screens:
+            labels = self.nearest(values).labels if labels is None else labels
+            return Sums(table, nearest.add_rows(values, weights, labels, padded, table))
+        fours = self._layout(_fours, values.dtype)
+        if table.size > 256 or len(values) < 16_384:
+            return Sums(table, nearest.add_to_nearest(values, weights, fours, self.k, padded, table))
+        copies = np.tile(table, (COPIES, 1))
+        objective = nearest.add_to_nearest(values, weights, fours, self.k, np.tile(padded, (COPIES, 1)), copies)
+        return Sums(copies.reshape(COPIES, *table.shape).sum(axis=0), objective)
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
         table = self._table()
@@ -89,10 +94,6 @@ class Centers:
     def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:
         """Unsquared, from every row to every centre."""
         return self.memberships(values, 0, out)
-
-    def _find(self, values: NDArray, weights: NDArray | None, found: Nearest, table: NDArray) -> float:
-        fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, np.float64)
-        return nearest.find_nearest(values, or_no_weights(weights), fours, padded, *found, table)
 
     def _table(self) -> NDArray:
         return np.zeros((self.k, _stride(self.d)))

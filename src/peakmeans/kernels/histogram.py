@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.vectors import _unary, lanes, load, load_quad, maximum, minimum, store
+from peakmeans.kernels.vectors import lanes, load, load_quad, maximum, minimum, store, unary
 
 #: A value counts as this share of its magnitude lower, so that rounding cannot lift it over an edge.
 TOLERANCE = 1e-12
 STRIP = 256
 
-ceil = _unary("ceil")
+ceil = unary("ceil")
 
 
 @kernel

@@ -16,6 +16,7 @@ from peakmeans.kernels.vectors import (
     lanes,
     load,
     load_quad,
+    load_some,
     maximum,
     minimum,
     quad,
@@ -78,42 +79,99 @@ def add_rows(values: NDArray, weights: NDArray, labels: NDArray, centres: NDArra
     return _add_rows(values, weights, np.intp(0), len(values), labels, centres, sums)
 
 
-@kernel
-def find_nearest(
-    values: NDArray,
-    weights: NDArray,
-    fours: NDArray,
-    centres: NDArray,
-    labels: NDArray,
-    best: NDArray,
-    second: NDArray,
-    sums: NDArray,
-) -> float:
-    """Write each row's label and two least squared distances, and do `add_rows` unless `sums` is empty.
+@inlined
+def _add_plain_rows_of(
+    d: int, values: NDArray, start: int, stop: int, labels: NDArray, sums: NDArray, counts: NDArray
+) -> None:
+    whole, stride = d & -4, round_up(d, 4) + 4
+    for row in range(start, stop):
+        keep_rolled()
+        label = np.intp(labels[np.uintp(row - start)])
+        counts[np.uintp(label)] += 1
+        for feature in range(0, whole, 4):
+            keep_rolled()
+            at = label * stride + feature
+            store(sums, at, load_quad(sums, at, 4) + load_quad(values, row * d + feature, 4))
+        if whole < d:
+            at = label * stride + whole
+            store(sums, at, load_quad(sums, at, 4) + load_quad(values, row * d + whole, d - whole))
 
-    Outputs of one strip's length serve as scratch space.
+
+@inlined
+def _add_plain_rows(values: NDArray, start: int, stop: int, labels: NDArray, sums: NDArray, counts: NDArray) -> None:
+    """Add each row itself to its label's sums, and count it."""
+    if values.shape[1] == 3:
+        _add_plain_rows_of(np.intp(3), values, start, stop, labels, sums, counts)
+    elif values.shape[1] == 4:
+        _add_plain_rows_of(np.intp(4), values, start, stop, labels, sums, counts)
+    else:
+        _add_plain_rows_of(values.shape[1], values, start, stop, labels, sums, counts)
+
+
+@inlined
+def _label_tile(tile: NDArray, fours: NDArray, k: int, table: NDArray, with_second: bool) -> Any:
+    """Each lane's label and least squared distance, and the next least if asked for."""
+    width = lanes(tile)
+    all_distances(tile, np.intp(0), fours, table, np.intp(0), width)
+    label = centre = fill(tile, 0.0)
+    least, next_least = load(table, 0), fill(tile, np.inf)
+    for at in range(width, k * width, width):
+        keep_rolled()
+        distance, centre = load(table, at), centre + 1.0
+        if with_second:
+            next_least = minimum(next_least, maximum(least, distance))
+        label, least = select(distance < least, centre, label), minimum(distance, least)
+    return label, least, next_least
+
+
+@kernel
+def find_nearest(values: NDArray, fours: NDArray, k: int, labels: NDArray, best: NDArray, second: NDArray) -> None:
+    """Write each row's label and two least squared distances."""
+    n, d = values.shape
+    width = lanes(values)
+    tile, table = np.empty(round_up(d, 4) * width, values.dtype), np.empty(4 * len(fours) * width, values.dtype)
+    for first in range(0, n, width):
+        load_tile(values, first, tile, np.intp(0))
+        label, least, next_least = _label_tile(tile, fours, k, table, np.bool_(True))
+        store(labels, first, label)
+        store(best, first, least)
+        store(second, first, next_least)
+
+
+@kernel
+def add_to_nearest(values: NDArray, weights: NDArray, fours: NDArray, k: int, centres: NDArray, sums: NDArray) -> float:
+    """`find_nearest` and `add_rows` in one read, into `sums` of zeros.
+
+    `centres` and `sums` may hold several copies of their k rows. Neighbouring rows then add to different copies,
+    and do not wait for one another when they have the same label.
     """
     n, d = values.shape
     width = lanes(values)
-    tile = np.empty(round_up(d, 4) * width, values.dtype)
-    table = np.empty(4 * len(fours) * width, values.dtype)
+    tile, table = np.empty(round_up(d, 4) * width, values.dtype), np.empty(4 * len(fours) * width, values.dtype)
+    labels, counts, best = np.empty(STRIP, np.int32), np.zeros(len(sums), np.int64), np.empty(STRIP, values.dtype)
+    for lane in range(width):
+        best[lane] = lane * k % len(sums)
+    copy = load(best, 0)
+    # float64 has digits enough to add float32 rows as they are, and subtract the centres once at the end.
+    plain = values.itemsize == 4 and not weights.size
     error = 0.0
     for start in range(0, n, STRIP):
         stop = min(start + STRIP, n)
-        shift = 0 if len(labels) >= n else -start
         for first in range(start, stop, width):
             load_tile(values, first, tile, np.intp(0))
-            all_distances(tile, np.intp(0), fours, table, np.intp(0), width)
-            label = centre = fill(tile, 0.0)
-            least, next_least = load(table, 0), fill(tile, np.inf)
-            for at in range(width, len(centres) * width, width):
-                keep_rolled()
-                distance, centre = load(table, at), centre + 1.0
-                next_least = minimum(next_least, maximum(least, distance))
-                label, least = select(distance < least, centre, label), minimum(distance, least)
-            store(labels, first + shift, label)
-            store(best, first + shift, least)
-            store(second, first + shift, next_least)
-        if sums.size:
-            error += _add_rows(values, weights, start, stop, labels[start + shift :], centres, sums)
+            label, least, _ = _label_tile(tile, fours, k, table, np.bool_(False))
+            store(labels, first - start, label + copy)
+            store(best, first - start, least)
+        if not plain:
+            error += _add_rows(values, weights, start, stop, labels, centres, sums)
+            continue
+        errors = fill(best, 0.0)
+        for at in range(0, stop - start, width):
+            errors = errors + load_some(best, at, stop - start - at)
+        error += total(errors)
+        _add_plain_rows(values, start, stop, labels, sums, counts)
+    for centre in range(len(sums) * plain):
+        sums[centre, -4] = sums[centre, -3] = counts[centre]
+        for feature in range(d):
+            sums[centre, feature] -= counts[centre] * centres[centre, feature]
     return error

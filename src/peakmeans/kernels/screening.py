@@ -24,6 +24,7 @@ from peakmeans.kernels.vectors import (
     load,
     load_some,
     minimum,
+    prefetch,
     rint,
     select,
     spread,
@@ -85,14 +86,10 @@ def _four_products(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
 
 
 @inlined
-def _bound(
-    product: Any, norm: Any, terms: NDArray, centre: int, lowers: NDArray, at: int, ceiling: Any
-) -> Any:
+def _bound(product: Any, norm: Any, terms: NDArray, centre: int, lowers: NDArray, at: int, ceiling: Any) -> Any:
     """Store a lower bound of ‖v‖² − 2 x·v, and return the least upper bound so far."""
     doubt = spread(terms, 4 * centre + 1)
-    lower = fma(
-        fma(as_float32(product), spread(terms, 4 * centre), doubt), norm, spread(terms, 4 * centre + 2)
-    )
+    lower = fma(fma(as_float32(product), spread(terms, 4 * centre), doubt), norm, spread(terms, 4 * centre + 2))
     store(lowers, at + centre * ROWS, lower)
     return minimum(fma(doubt, norm * -2.0, lower) + spread(terms, 4 * centre + 3), ceiling)
 
@@ -129,7 +126,11 @@ def screen_nearest(
                 norms[t * ROWS + lane] = norm / unit
             load_tile(pairs, np.intp(0), tiles, t * tile_size)
             store(ceilings, t * ROWS, fill(ceilings, np.inf))
+        # The next rows arrive a little at a time, during the arithmetic on these.
+        ahead, lines = (start + TILES * ROWS) * d, -(-TILES * ROWS * d // (lanes(values) * len(fours)))
         for four in range(len(fours)):
+            for line in range(four * lines, four * lines + lines):
+                prefetch(values, ahead + line * lanes(values))
             for t in range(TILES):
                 a, b, c, e = _four_products(tiles, t * tile_size, fours, four)
                 length, ceiling, at = load(norms, t * ROWS), load(ceilings, t * ROWS), t * lowers_size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from llvmlite import ir
@@ -31,11 +32,13 @@ def load_columns(_: Any, array: Any, offset: Any, stride: Any, present: Any) -> 
     kind = wide(array)
 
     def body(e: Emitter) -> Any:
+        # Hidden from LLVM, which would otherwise keep a pointer for each row, and run out of registers.
+        same = ir.FunctionType(ir.IntType(64), [ir.IntType(64)])
+        start, step = (e.builder.asm(same, "", "=r,0", [e.scalar(argument)], True) for argument in (1, 2))
+        starts = list(accumulate([step] * (kind.count - 1), e.builder.add, initial=start))
+
         def rows(first: int) -> Any:
-            starts = [
-                e.builder.mul(e.scalar(2), e.scalar(2).type(row)) for row in range(first, kind.count, 4)
-            ]
-            parts = [e.load(0, e.builder.add(e.scalar(1), start), 4, e.scalar(3)) for start in starts]
+            parts = [e.load(0, at, 4, e.scalar(3)) for at in starts[first::4]]
             while len(parts) > 1:
                 both = range(2 * parts[0].type.count)
                 parts = [e.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
@@ -79,6 +82,4 @@ def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def as_float32(_: Any, vector: Any) -> Any:
-    return emit(
-        Vector(types.float32, vector.count), [vector], lambda e: e.convert(e.values[0], ir.FloatType())
-    )
+    return emit(Vector(types.float32, vector.count), [vector], lambda e: e.convert(e.values[0], ir.FloatType()))

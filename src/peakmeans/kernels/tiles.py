@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.shuffles import load_columns
-from peakmeans.kernels.vectors import fill, fma, keep_rolled, lanes, load, spread, store
+from peakmeans.kernels.vectors import fill, fma, keep_rolled, lanes, load, prefetch, spread, store
 
 
 @inlined
@@ -40,7 +40,11 @@ def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
                 tile.flat[at + feature * width + lane] = values[min(first + lane, n - 1), feature]
         return
     whole = d & -4
+    ahead = (first + width) * d + 32 * width
     for feature in range(0, whole, 4):
+        # The arithmetic on this tile is long enough for the hardware's own prefetching to stop.
+        for line in range(4):
+            prefetch(values, ahead + (feature + line) * width)
         _store_columns(tile, at + feature * width, width, load_columns(values, first * d + feature, d, 4))
     if whole < d:
         _store_columns(tile, at + whole * width, width, load_columns(values, first * d + whole, d, d - whole))

@@ -215,11 +215,25 @@ def keep_rolled(_: Any) -> Any:
     return emit(types.none, [], lambda e: e.builder.asm(nothing, "", "", [], True) and None)
 
 
-def _unary(name: str) -> Any:
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at this offset, which may lie past the array's end."""
+
+    def body(e: Emitter) -> None:
+        data = e.context.make_array(array)(e.context, e.builder, e.values[0]).data
+        address = e.builder.bitcast(e.builder.gep(data, [e.scalar(1)]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(e.builder.module, shape, "llvm.prefetch.p0")
+        e.builder.call(function, [address, INT32(0), INT32(2), INT32(1)])  # For reading data, into L2.
+
+    return emit(types.none, [array, offset], body)
+
+
+def unary(name: str) -> Any:
     return intrinsic(lambda _, v: emit(v, [v], lambda e: e.call(name, e.values[0].type, e.values[0])))
 
 
-sqrt, rint = _unary("sqrt"), _unary("rint")
+sqrt, rint = unary("sqrt"), unary("rint")
 
 
 def _define(function: Any, instruction: Callable[[Any, Any, Any], Any], compares: bool = False) -> None:
