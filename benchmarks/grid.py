@@ -1,0 +1,68 @@
+"""Time peakmeans beside its peers, and print the worst ratios first. Run it on a quiet machine.
+
+    python benchmarks/grid.py                          # everything: about an hour on two cores
+    python benchmarks/grid.py lloyd fcm --on A B       # some contests, on some data
+    python benchmarks/grid.py --on drawn --seed 7      # every contest that takes shapes drawn from a seed
+
+The data sets are the shapes A to F, `photographs`, `skin`, `embeddings`, `drawn`, and the folders `uci`, `large` and
+`sipu` of $PEAKMEANS_SHARED/data. The peers are listed in benchmarks/requirements.txt.
+"""
+
+import argparse
+import os
+import statistics
+from importlib import import_module
+
+import workloads
+from ratios import report
+
+SHAPES, FOLDERS = list("ABCDEF"), ["uci", "large", "sipu"]
+#: Each contest's module, and the data that it runs on unless told otherwise.
+CONTESTS = {
+    "lloyd": ("contests", [*"ABCDE", "embeddings"]),
+    "fcm": ("contests", [*"ABCDE", "drawn"]),
+    "default_fit": ("contests", [*SHAPES, "photographs", "skin", "embeddings", "drawn"]),
+    "per_row": ("contests", [*"ABCDE", "photographs", "embeddings", "drawn"]),
+    "polygons": ("contests", [*SHAPES, "drawn"]),
+    "the_rest": ("contests", ["B", "drawn"]),
+    "ten_starts": ("contests", FOLDERS),
+    "fcm_to_convergence": ("contests", ["F"]),
+    "merged_rows": ("contests", ["photographs"]),
+    "interfaces": ("stored", ["B", "photographs"]),
+    "out_of_core": ("stored", ["F"]),
+    "dask_ml": ("stored", ["F"]),
+    "spark": ("stored", ["F"]),
+}
+
+
+def load(name, arguments):
+    if name == "drawn":
+        return workloads.drawn(arguments.seed, arguments.count, arguments.budget)
+    if name in (*FOLDERS, "skin") and "PEAKMEANS_SHARED" not in os.environ:
+        print(f"Skipping {name}: PEAKMEANS_SHARED is not set.")
+        return []
+    return workloads.public_sets(name) if name in FOLDERS else [workloads.named(name)]
+
+
+def ratios(arguments):
+    chosen = {name: CONTESTS[name] for name in arguments.contests or CONTESTS}
+    for data in arguments.on or dict.fromkeys(name for _, usual in chosen.values() for name in usual):
+        for workload in load(data, arguments):
+            for name, (module, usual) in chosen.items():
+                if data in usual or (arguments.on and arguments.contests):
+                    # Imported late, since Dask's workers import this file and must not load the peers.
+                    yield from getattr(import_module(module), name)(workload)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("contests", nargs="*", help=", ".join(CONTESTS))
+    parser.add_argument("--on", nargs="+", metavar="DATA")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=20, help="how many shapes to draw")
+    parser.add_argument("--budget", type=float, default=1e10, help="the most rows × (features + 4) × (clusters + 8)")
+    found = report(ratios(parser.parse_args()))
+    if large := [r.ratio for r in found if r.other == "scikit-learn" and r.work == "default fit, from 100,000 rows"]:
+        print(
+            f"\nDefault fit over scikit-learn's, geometric mean of {len(large)}: {statistics.geometric_mean(large):.3g}×"
+        )
