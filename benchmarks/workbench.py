@@ -48,7 +48,7 @@ def explore(page, *arguments):
 
 
 def click_to_paint(user, label, layer):
-    return user.page.get_by_role("button", name=label, exact=True).evaluate(CLICK_TO_PAINT, layer)
+    return user.button(label).evaluate(CLICK_TO_PAINT, layer)
 
 
 def scan(path):

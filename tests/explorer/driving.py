@@ -35,8 +35,11 @@ class User:
     def part(self, name):
         return self.page.locator(f".{name}")
 
+    def button(self, label):
+        return self.page.locator(f'button:text-is("{label}")')
+
     def click(self, label):
-        self.page.get_by_role("button", name=label, exact=True).click()
+        self.button(label).click()
 
     def type(self, name, text):
         box = self.part(name).locator("input")
@@ -54,7 +57,7 @@ class User:
         self.click("Open")
 
     def example(self, name):
-        self.page.get_by_role("button", name="Examples").click()
+        self.part("examples").click()
         self.page.get_by_text(name, exact=True).click()
         self.sees("header", name)
 

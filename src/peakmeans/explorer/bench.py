@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,9 @@ class Bench:
     def begin(self, data: Any) -> None:
         if data is None:
             self.worker.when_idle(_load_kernels)
+            # A large store is the likeliest thing to be opened next, and these would add a second to its picture.
+            for module in ("zarr", "distributed"):
+                self.worker.when_idle(partial(import_module, module))
         else:
             self.open(data)
 
