@@ -2,11 +2,13 @@ import json
 from inspect import signature
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from moto.server import ThreadedMotoServer
 from numpy.testing import assert_allclose, assert_array_equal
 
 import peakmeans as pm
@@ -153,3 +155,24 @@ def test_skin_colours_agree_from_zarr_and_parquet_on_a_cluster(cli, shared, two_
     closeness = 1 / ((rows[:, None] - centers) ** 2).sum(axis=2)
     weights = (closeness / closeness.sum(axis=1, keepdims=True)) ** 2
     assert_allclose(weights.T @ rows / weights.sum(axis=0)[:, None], centers, atol=0.02)
+
+
+def test_a_result_goes_to_an_object_store_and_back(cli, customers, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        options = {"key": "AKIADUMMY", "secret": "dummy-s3cret", "endpoint_url": endpoint}
+        s3, words = fsspec.filesystem("s3", **options), ["--storage-options", json.dumps(options)]
+        s3.mkdir("results")
+        endings = [cli(f"{FIT} --out s3://results/out {more}", *words) for more in ("", "", "--overwrite")]
+        assert [ending.status for ending in endings] == [0, 1, 0], endings
+        assert cli("predict s3://results/out customers.parquet --out again.parquet", *words).status == 0
+        stored = pd.read_parquet("s3://results/out/labels.parquet", storage_options=options)
+        assert_array_equal(stored, pd.read_parquet("again.parquet"))
+        s3.invalidate_cache()
+        assert s3.ls("results") == ["results/out"]
+        assert not any(b"s3cret" in content for content in s3.cat("results", recursive=True, on_error="omit").values())
+    finally:
+        server.stop()
