@@ -109,7 +109,9 @@ def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -
             yield _image(plots.raster(model, data))
         yield _image(plots.clusters(model, data))
     yield "<h2>Centres</h2>" + notebook.centers_html(model)
-    yield "<h2>Convergence</h2>" + _image(plots.convergence(model))
+    yield "<h2>Convergence</h2><p>Work on the sample, which can be most of a fit, is not shown.</p>" + _image(
+        plots.convergence(model)
+    )
     if data is not None and count_polygons:
         (part, remark), settings = thinned(data), _peak_settings(model)
         yield f"<h2>Features{remark}</h2>" + _image(plots.polygons(part, settings.bins, settings.threshold))

@@ -63,12 +63,13 @@ def clusters(
         _draw_rows(axes, points, palette[labels], sample.row_weights, limits)
         axes.set_ylim(*limits[1])
     axes.set_xlim(*limits[0])
-    visible = ((path[..., : len(names)] >= limits[:, 0]) & (path[..., : len(names)] <= limits[:, 1])).all(axis=2)
-    style.legend(figure, _draw_centers(axes, path, visible[-1], f"start ({model.init_})"))
+    ends = path[-1, :, : len(names)]
+    visible = np.asarray(((ends >= limits[:, 0]) & (ends <= limits[:, 1])).all(axis=1))
+    style.legend(figure, _draw_centers(axes, path, visible, f"start ({model.init_})"))
     shown = style.counted(len(sample), "row")
     note = f"{shown}{remark}" if sample.complete else f"A sample of {shown}{remark}"
-    note += "" if visible[-1].all() else f"; {style.counted(int((~visible[-1]).sum()), 'centre')} far outside the frame"
-    style.annotate(axes, note, *[*names, "share of rows"][:2], color=style.MUTED)
+    note += "" if visible.all() else f"; {style.counted(int((~visible).sum()), 'centre')} far outside the frame"
+    style.annotate(axes, note, names[0], names[1] if len(names) > 1 else "share of rows", style.MUTED)
     style.headline(figure, model_title(model))
     return figure
 
@@ -118,7 +119,7 @@ def _limits(points: NDArray, path: NDArray) -> NDArray:
 
 
 def _draw_histogram(axes: Axes, x: NDArray, palette: NDArray, labels: NDArray, weights: NDArray, span: NDArray) -> None:
-    edges = np.linspace(*span, int(np.clip(np.sqrt(len(x)), 20, 120)) + 1)
+    edges = np.linspace(span[0], span[1], int(np.clip(np.sqrt(len(x)), 20, 120)) + 1)
     # Stacked by colour; past a few dozen clusters, colours repeat.
     bands = min(len(palette), MAX_NUMBERED)
     heights = np.histogram2d(labels % bands, x, [np.arange(bands + 1), edges], weights=weights / weights.sum())[0]
@@ -128,12 +129,13 @@ def _draw_histogram(axes: Axes, x: NDArray, palette: NDArray, labels: NDArray, w
 
 
 def _draw_rows(axes: Axes, points: NDArray, tints: NDArray, weights: NDArray, limits: NDArray) -> None:
+    x, y = points.T
     if len(points) < MIN_ROWS_FOR_DENSITY:
-        axes.scatter(*points.T, s=14, c=tints, alpha=0.7, linewidths=0)
+        axes.scatter(x, y, s=14, c=tints, alpha=0.7, linewidths=0)
         return
     blur = 0.9 * (SAMPLE_ROWS / len(points)) ** 0.15
     density, *channels = (
-        gaussian_filter(np.histogram2d(*points.T, CELLS, limits, weights=weights * part)[0].T, blur)
+        gaussian_filter(np.histogram2d(x, y, CELLS, limits, weights=weights * part)[0].T, blur)
         for part in (1, *tints.T)
     )
     filled = density > 0
@@ -145,10 +147,19 @@ def _draw_rows(axes: Axes, points: NDArray, tints: NDArray, weights: NDArray, li
 
 def _draw_centers(axes: Axes, path: NDArray, visible: NDArray, start: str) -> dict[str, Any]:
     """`path` is steps × centres × 2. Returns the legend's entries."""
-    few = path.shape[1] <= MAX_NUMBERED
+    few, (x, y) = path.shape[1] <= MAX_NUMBERED, path.transpose(2, 0, 1)
     trails = axes.add_collection(LineCollection(list(path.swapaxes(0, 1)), colors=style.INK, linewidths=0.9), False)
-    starts = axes.scatter(*path[0].T, s=22 if few else 6, marker="x", color=style.INK, linewidths=1, zorder=3)
-    ends = axes.scatter(*path[-1].T, s=150 if few else 14, color="white", edgecolors=style.INK, linewidths=1, zorder=4)
+    starts = axes.scatter(x[0], y[0], s=22 if few else 6, marker="x", color=style.INK, linewidths=1, zorder=3)
+    ends = axes.scatter(x[-1], y[-1], s=150 if few else 14, color="white", edgecolors=style.INK, linewidths=1, zorder=4)
     for number in np.flatnonzero(visible & few):
-        axes.text(*path[-1, number], str(number), size=7, ha="center", va="center_baseline", color=style.INK, zorder=5)
+        axes.text(
+            x[-1, number],
+            y[-1, number],
+            str(number),
+            size=7,
+            ha="center",
+            va="center_baseline",
+            color=style.INK,
+            zorder=5,
+        )
     return {start: starts, "path": trails, "centre": ends}

@@ -80,11 +80,11 @@ def raster(
     picks = {axis: [index] for axis, index in fixed.items()} | {down: windows[0][::step], across: windows[1][::step]}
     wanted = np.ravel_multi_index(np.ix_(*(picks[axis] for axis in range(len(dims)))), source.shape).ravel()
     shown = np.sort(np.argsort(-model.cluster_sizes_, kind="stable")[: 0 if model._m is None else MAX_MEMBERSHIP_MAPS])
-    maps = np.full((len(wanted), 1 + len(shown)), np.nan, np.float32)
+    pixels = np.full((len(wanted), 1 + len(shown)), np.nan, np.float32)
     needed = only_partitions(data.through(model._space.view), cells_holding(source.grid, wanted.tolist()))
     for numbers, found in needed.reduce(_Pixels(wanted, model._points, model._m, shown)):
-        maps[numbers] = found
-    maps = maps.T.reshape(-1, len(picks[down]), len(picks[across]))
+        pixels[numbers] = found
+    maps = pixels.T.reshape(-1, len(picks[down]), len(picks[across]))
 
     width, shape = 3.0 if len(shown) else 6.4, float(np.clip(maps.shape[1] / maps.shape[2], 0.4, 1.2))
     figure, panels = style.panels(len(maps), (width, (width - 0.4) * shape + 0.6), 3)
