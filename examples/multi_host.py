@@ -69,6 +69,7 @@ def client(folder):
     with connect(SCHEDULER) as cluster:
         cluster.wait_for_workers(len(WORKERS), timeout=60)
         model = pm.KMeans(4, random_state=0).fit(DATA)
+        assert not cluster.run_on_scheduler(lambda: "peakmeans" in sys.modules), "The scheduler needs no peakmeans."
         print("workers:", *cluster.nthreads())
     print(model.cluster_centers_)
     model.save(folder / "model.pkm")

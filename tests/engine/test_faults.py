@@ -77,6 +77,13 @@ def test_a_restart_within_a_pass_loses_no_row(expendable, probed):
     restart.join()
 
 
+def test_a_cluster_that_is_empty_for_a_moment_strands_no_task(forked_workers, probed):
+    probed.trap(3, "die")
+    with local_cluster(1):
+        assert pm.open_dataset(probed.array).reduce(RowsByProcess()).total() == len(probed.rows)
+    assert not probed.traps_left()
+
+
 def test_a_worker_that_dies_under_pinned_tasks_stalls_nothing(expendable, probed):
     victim = min(pids(expendable))
     with pm.open_dataset(probed.array).session() as data:

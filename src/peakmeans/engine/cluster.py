@@ -76,7 +76,7 @@ class Cluster:
         workers = {batch.worker for batch in batches}
         arguments = self.link.lease, self.cache, order, [(batch.worker, pickle.dumps(batch)) for batch in batches]
         call = self.link.start(self.client.run, on_worker.run_own, *arguments, workers=list(workers), on_error="ignore")
-        answers = self._await(call, workers, lambda: False, advance) or {}
+        answers = self._await(call, workers, {}, lambda: False, advance) or {}
         for batch in batches:
             advance(batch)
         return [result for answer in answers.values() for result in pickle.loads(answer)]
@@ -109,7 +109,8 @@ class Cluster:
         try:
             fetching = self.link.start(self.client.gather, [futures[key] for key in work.roots])
             pinned_to = {batch.worker for batch in batches if batch.pinned}
-            results = self._await(fetching, pinned_to, take_finished, advance) or []
+            assigned = {key: batch.worker for key, batch in work.batches.items()}
+            results = self._await(fetching, pinned_to, assigned, take_finished, advance) or []
         finally:
             for future in futures.values():
                 future.release()
@@ -121,6 +122,7 @@ class Cluster:
         self,
         call: concurrent.futures.Future,
         needed: set[str],
+        assigned: Mapping[Hashable, str],
         has_news: Callable[[], bool],
         advance: Callable[[Batch], None],
     ) -> Any:
@@ -131,7 +133,7 @@ class Cluster:
                 last_news = time.monotonic()
             advance(_NOTHING)  # The listener may cancel, even while nothing finishes.
             stalled = needed and not self.link.chosen and time.monotonic() - last_news > STALL_SECONDS
-            if needed - self.workers().keys() or stalled:
+            if needed - self.workers().keys() or stalled or self.link.are_stranded(assigned):
                 return None
         try:
             result = call.result()

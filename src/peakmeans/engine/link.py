@@ -7,7 +7,7 @@ import concurrent.futures
 import contextlib
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -66,6 +66,15 @@ class Link:
 
     def forget_workers(self) -> None:
         self._roster = {}
+
+    def are_stranded(self, assigned: Mapping[Hashable, str]) -> bool:
+        """Whether any of these tasks waits for a worker that has gone.
+
+        Dask leaves even a loosely assigned task waiting for ever, if it found the cluster empty for a moment.
+        """
+        running = self.workers()
+        keys = [key for key, worker in assigned.items() if worker not in running]
+        return bool(keys) and "no-worker" in self.client.sync(self.client.scheduler.get_task_status, keys=keys).values()
 
     def start(self, method: Callable[..., Awaitable[Any]], *args: Any, **kwargs: Any) -> concurrent.futures.Future:
         """Call a method of the client on its own event loop, leaving this thread free to watch."""
