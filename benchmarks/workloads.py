@@ -127,7 +127,7 @@ def _embed(sentences):
 
     repository = "Xenova/all-MiniLM-L6-v2"
     model = onnxruntime.InferenceSession(hf_hub_download(repository, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
     tokens = [[token for token in tokenizer.encode(sentence).ids if token] for sentence in sentences]
     vectors = np.empty((len(tokens), 384), np.float32)
     lengths = np.array([len(ids) for ids in tokens])

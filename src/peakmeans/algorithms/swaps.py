@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,7 +21,7 @@ from peakmeans.statistics.totals import Totals
 #: A swap that gains less than this share of one cluster's mean error does not renew the search's patience.
 WORTHWHILE = 0.01
 #: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
-FAIR_PART = 0.05
+FAIR_PART, FUTILE_PART = 0.05, 0.1
 GENTLE_FAILURES = 4
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 4e8
@@ -50,10 +52,19 @@ class SwapSearch:
     def improve(self, best: Totals, patience: int) -> Totals:
         """Swap many centres at a time while that pays, then fewer, until single swaps fail `patience` times."""
         k = len(best.centers)
-        batch, failures, attempt = max(1, k // 6), 0, 0
-        while failures < patience and self.steps_left > 0 and k > 1 and best.objective > 0:
-            trial = self.settle(self._trial(best.centers, batch, failures, jump=attempt % 2 == 1))
-            attempt += 1
+        batch, failures, futile = max(1, k // 6), 0, 0
+        least_loss = self._losses(Centers(best.centers)).min()
+        for jump in itertools.cycle((False, True)):
+            if failures >= patience or futile == 2 or self.steps_left <= 0 or k == 1 or best.objective <= 0:
+                break
+            if failures >= GENTLE_FAILURES:
+                trial = self.settle(self._shake(best.centers, failures, jump))
+            else:
+                more = self.seed(k + batch, best.centers) if jump else self._split(best.centers, batch, failures // 2)
+                grown = self.settle(more, 3)
+                # Among well-separated clusters, neither kind of new centre comes near to paying for an old one.
+                futile = futile + 1 if best.objective - grown.objective < FUTILE_PART * least_loss else 0
+                trial = best if futile else self.settle(self._prune(grown.centers, k))
             if best.objective - trial.objective > WORTHWHILE * best.objective / k:
                 failures = 0
             elif batch > 1:
@@ -61,23 +72,15 @@ class SwapSearch:
             else:
                 failures += 1
             if len(trial.centers) == k and trial.objective < best.objective:
-                best = trial
+                best, least_loss = trial, self._losses(Centers(trial.centers)).min()
         return best
 
-    def _trial(self, centers: NDArray, batch: int, failures: int, jump: bool) -> NDArray:
-        """Other centres to try, the more different the more often the search has failed."""
+    def _shake(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
+        """A forced change, for when the least missed centre is always the one just added."""
         k = len(centers)
-        if failures >= GENTLE_FAILURES and jump:
-            kept = self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]
-            return self.seed(k, centers[kept])
         if jump:
-            grown = self.seed(k + batch, centers)
-        else:
-            grown = self._split(centers, batch, skip=failures // 2)
-        if failures >= GENTLE_FAILURES:
-            # The least missed centre is by now always the new one, so drop another.
-            return np.delete(grown, self.rng.integers(k), axis=0)
-        return self._prune(self.settle(grown, 3).centers, k)
+            return self.seed(k, centers[self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]])
+        return np.delete(self._split(centers, 1, failures // 2), self.rng.integers(k), axis=0)
 
     def might_gain(self, centers: NDArray, far: Picked, at_least: float) -> bool:
         """Whether a centre among the far rows would save a fair part of what the least missed one does."""

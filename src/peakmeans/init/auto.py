@@ -22,7 +22,7 @@ from peakmeans.statistics.totals import Totals
 
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost as much as this many passes, within these numbers of multiply-adds.
-SEARCH_PASSES, SEARCH_WORK = 12, (5e9, 1e12)
+SEARCH_PASSES, SEARCH_WORK = 12, (2e9, 1e12)
 POLISH_GAIN = 1e-5
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
@@ -51,9 +51,9 @@ def patience(k: int, exact: bool) -> int:
     """Failed swaps in a row that end the search.
 
     Two or three centres have few ways to be wrong, and among very many a random change is seldom for the better.
-    Small gains are worth a longer search only where they are `exact`, not the sample's noise.
+    A long search is for where single rows decide the optimum, and their weights are `exact`.
     """
-    return 3 if k <= 3 else 6 if k > 12 else 32 if exact else 10
+    return 3 if k <= 3 else 6 if k > 12 else 32 if exact else 8
 
 
 def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
@@ -68,7 +68,7 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
             entrants = {"inofrep": search.seed(k, peaks)} | entrants
         settled = {name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k}
         winner = min(settled, key=lambda name: settled[name].objective)
-        centers = search.improve(settled[winner], patience(k, sample.complete)).centers
+        centers = search.improve(settled[winner], patience(k, len(whole) <= SEARCH_ROWS // 2)).centers
     with whole.dataset.session() as data:
         polish = SwapSearch(whole, data, geometry, rng, 0)
         gain = 0 if whole.complete else POLISH_GAIN

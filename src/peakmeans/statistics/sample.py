@@ -15,14 +15,15 @@ from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.lowest import LowestRows, Picked
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
-#: Rows with few features are cheap, so large data gives more of them, which saves passes.
-NARROW_SAMPLE_VALUES = 2**19
+#: Narrow rows are cheap, so large data gives more of them, which saves passes. Wide rows give fewer.
+NARROW_SAMPLE_VALUES, WIDE_SAMPLE_VALUES = 2**19, 2**22
 HEADROOM = 1.25
 
 
 def sample_size(n_clusters: int, n_features: int, n_rows: int = 0) -> int:
     """It ignores the dtype, so that float32 and float64 copies of the data draw the same rows."""
-    wanted = max(SAMPLE_ROWS, ROWS_PER_CLUSTER * n_clusters, min(NARROW_SAMPLE_VALUES // n_features, n_rows // 4))
+    usual = min(SAMPLE_ROWS, max(WIDE_SAMPLE_VALUES // n_features, 2048))
+    wanted = max(usual, ROWS_PER_CLUSTER * n_clusters, min(NARROW_SAMPLE_VALUES // n_features, n_rows // 4))
     return max(min(wanted, SAMPLE_BYTES // (4 * n_features)), 4 * n_clusters)
 
 
