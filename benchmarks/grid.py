@@ -13,8 +13,11 @@ import os
 import statistics
 from importlib import import_module
 
+import numpy as np
 import workloads
 from ratios import report
+
+import peakmeans as pm
 
 SHAPES, FOLDERS = list("ABCDEF"), ["uci", "large", "sipu"]
 #: Each contest's module, and the data that it runs on unless told otherwise.
@@ -44,6 +47,17 @@ def load(name, arguments):
     return workloads.public_sets(name) if name in FOLDERS else [workloads.named(name)]
 
 
+def warm_up():
+    """Compile or load every kernel, so that no timing includes that."""
+    for dtype in ("float32", "float64"):
+        X = np.random.default_rng(0).random((2000, 100)).astype(dtype, order="F")
+        X[0] = np.nan
+        for metric in ("standardized", "cosine"):
+            pm.KMeans(70, init="inofrep", max_iter=2, metric=metric).fit(X).transform(X)
+            pm.FuzzyCMeans(2, m=1.01, metric=metric).fit(X).validity(X)
+        pm.frequency_polygons(X)
+
+
 def ratios(arguments):
     chosen = {name: CONTESTS[name] for name in arguments.contests or CONTESTS}
     for data in arguments.on or dict.fromkeys(name for _, usual in chosen.values() for name in usual):
@@ -61,8 +75,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=20, help="how many shapes to draw")
     parser.add_argument("--budget", type=float, default=1e10, help="the most rows × (features + 4) × (clusters + 8)")
-    found = report(ratios(parser.parse_args()))
-    if large := [r.ratio for r in found if r.other == "scikit-learn" and r.work == "default fit, from 100,000 rows"]:
-        print(
-            f"\nDefault fit over scikit-learn's, geometric mean of {len(large)}: {statistics.geometric_mean(large):.3g}×"
-        )
+    arguments = parser.parse_args()
+    warm_up()
+    found = report(ratios(arguments))
+    if large := [r.ratio for r in found if r.work == "default fit, from 100,000 rows"]:
+        mean = statistics.geometric_mean(large)
+        print(f"\nDefault fit over scikit-learn's, geometric mean of {len(large)}: {mean:.3g}×")

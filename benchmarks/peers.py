@@ -99,7 +99,9 @@ def predictors(X, centres):
     found = {}
     for name, module in (("scikit-learn", sklearn.cluster), ("scikit-learn-intelex", sklearnex.cluster)):
         points = centres.astype(np.float32 if X.dtype == np.float32 else np.float64)
-        found[name] = module.KMeans(len(points), init=points, n_init=1, max_iter=1).fit(points.repeat(3, axis=0)).predict
+        found[name] = (
+            module.KMeans(len(points), init=points, n_init=1, max_iter=1).fit(points.repeat(3, axis=0)).predict
+        )
     index = faiss.IndexFlatL2(X.shape[1])
     index.add(_float32(centres))
     found["faiss"] = lambda rows: index.search(_float32(rows), 1)[1][:, 0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Hashable
 
 import numpy as np
@@ -87,7 +88,7 @@ class BoundaryLloyd(Lloyd):
         self._anchored, self._moved_share = None, 0.0
         self.before_pass(run)
         if self._is_time_to_anchor(run, last):
-            anchor = Anchor(Centers(run.centers), run.notes["cut"], self.slot, run.n_iter)
+            anchor = Anchor(Centers(run.centers), run.notes["cut"], self.slot, uuid.uuid4().hex)
             self._anchored = anchor, Totals(run.centers, *(yield AnchorSums(anchor)))
             return self._anchored[1]
         k, d = run.centers.shape

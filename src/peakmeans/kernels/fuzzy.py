@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.emitting import WIDE_BYTES
 from peakmeans.kernels.power import exp2, log2
 from peakmeans.kernels.shuffles import four_totals
 from peakmeans.kernels.tiles import all_distances, load_tile
 from peakmeans.kernels.vectors import (
-    WIDE_BYTES,
     fill,
     fma,
     keep_rolled,

@@ -11,7 +11,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from peakmeans.kernels.compiling import inlined
-from peakmeans.kernels.vectors import Emitter, emit, fma, lanes, maximum, rint, select
+from peakmeans.kernels.emitting import Emitter, emit
+from peakmeans.kernels.vectors import fma, lanes, maximum, rint, select
 
 # log₂ x = z · P(z²) with z = (x − 1) / (x + 1), and 2ˣ = Q(x); the counts are the terms that each dtype needs.
 LOG2_SERIES = tuple(2 / math.log(2) / (2 * i + 1) for i in range(10))

@@ -6,18 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
-from peakmeans.kernels.vectors import (
-    fill,
-    fma,
-    lanes,
-    load,
-    load_quad,
-    load_some,
-    maximum,
-    minimum,
-    store,
-    total,
-)
+from peakmeans.kernels.vectors import fill, fma, lanes, load, load_quad, load_some, maximum, minimum, store, total
 
 
 @kernel

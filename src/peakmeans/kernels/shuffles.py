@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from peakmeans.kernels.vectors import INT32, QUAD, Emitter, Vector, emit, wide
+from peakmeans.kernels.emitting import INT32, QUAD, Emitter, Vector, emit, wide
 
 
 def _transpose_fours(e: Emitter, vectors: Sequence[Any]) -> list[Any]:

@@ -50,13 +50,14 @@ class BoundedSums(SumsOf):
 
     def __init__(self, centers: NDArray, slot: Hashable) -> None:
         super().__init__(centers)
-        self.slot = slot, "bounds"
+        self.slot = slot  # Shared with the boundary rows, so that old bounds never crowd those out.
         self._drift: _Drift | None = None
 
     def summarize(self, block: Block) -> Sums:
         assert block.memo is not None
-        old = block.memo.get(self.slot) if len(block.values) else None
-        if old is None or (bounds := self._update(block.values, old)) is None:
+        old = block.memo.get(self.slot)
+        usable = isinstance(old, _Bounds) and len(old.labels) and len(old.centers) == self.centers.k
+        if not usable or (bounds := self._update(block.values, old)) is None:
             found = self.centers.nearest(block.values)
             bounds = _Bounds(self.centers.points, found.labels, *found.bounds(self.centers.d))
         block.memo.put(self.slot, bounds, bounds.labels.nbytes + 2 * bounds.upper.nbytes)

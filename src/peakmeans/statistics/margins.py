@@ -36,7 +36,7 @@ def reach(before: NDArray, after: NDArray) -> NDArray:
 class _Boundary(NamedTuple):
     """A block's rows with margins under the cut, and their labels at the anchor."""
 
-    serial: int
+    token: str
     values: NDArray
     weights: NDArray | None
     labels: NDArray
@@ -49,13 +49,13 @@ class Anchor(NamedTuple):
     cut: float
     slot: Hashable
     #: Tells this anchor from earlier ones in the slot.
-    serial: int
+    token: str
 
     def keep(self, block: Block) -> tuple[NDArray, _Boundary]:
         found = self.centers.nearest(block.values)
         near = np.flatnonzero(margins_of(found, self.centers.d) < self.cut)
         weights = None if block.weights is None else block.weights[near]
-        kept = _Boundary(self.serial, frozen(block.values.take(near, axis=0)), weights, found.labels[near])
+        kept = _Boundary(self.token, frozen(block.values.take(near, axis=0)), weights, found.labels[near])
         assert block.memo is not None
         block.memo.put(self.slot, kept, kept.values.nbytes + len(near) * (4 if weights is None else 12))
         return found.labels, kept
@@ -85,7 +85,7 @@ class BoundaryMoves(SumsOf):
 
     def recall(self, memo: Memo) -> Sums | None:
         kept = memo.get(self.anchor.slot)
-        return self._moves(kept) if kept is not None and kept.serial == self.anchor.serial else None
+        return self._moves(kept) if isinstance(kept, _Boundary) and kept.token == self.anchor.token else None
 
     def summarize(self, block: Block) -> Sums:
         assert block.memo is not None

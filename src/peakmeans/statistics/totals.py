@@ -52,9 +52,7 @@ class Totals:
 
     def plus(self, other: Totals | Sums, times: float = 1.0) -> Totals:
         """Add sums that were taken about the same centres."""
-        return Totals(
-            self.centers, self.table + times * other.table, self.objective + times * other.objective
-        )
+        return Totals(self.centers, self.table + times * other.table, self.objective + times * other.objective)
 
     def about(self, centers: NDArray) -> Totals:
         """The sums of the same rows and memberships about other centres."""
