@@ -5,6 +5,7 @@
     python benchmarks/cluster.py zarr         # 10 GB on two 1 GB workers; likewise `parquet`
     python benchmarks/cluster.py kmeans       # 100 million and a billion rows of bytes; likewise `fcm`
     python benchmarks/cluster.py clusters     # k = 10,000
+    python benchmarks/cluster.py totals       # the workers' memory under large centres and totals
     python benchmarks/cluster.py leaks        # fifty fits in a row
 
 `--shrink 100` divides the rows, for a trial. Big data is a few dozen distinct chunks or files, hard-linked many
@@ -173,6 +174,15 @@ def clusters(folder, shrink):
     print(f"  the client's peak {peak_megabytes():.0f} MB")
 
 
+def totals(folder, shrink):
+    settings = {"n_features": 1024, "n_clusters": 8}
+    job = HardSums(np.random.default_rng(0).normal(size=(2048, 1024)))
+    for n_chunks in (8, max(8, 64 // shrink)):
+        print(f"16 MB of centres and of totals, {n_chunks} partitions")
+        with small_workers():
+            pm.open_dataset(stored(folder / f"{n_chunks}.zarr", n_chunks, 4096, settings), cache=0).reduce(job)
+
+
 def leaks(folder, shrink):
     path, here, sizes = stored(folder / "rows.zarr", 16, 2**16 // shrink, SHAPE_F), psutil.Process(), []
     with small_workers() as client:
@@ -186,7 +196,7 @@ def leaks(folder, shrink):
 
 
 TASKS = {
-    **{task.__name__: task for task in (efficiency, chunks, clusters, leaks)},
+    **{task.__name__: task for task in (efficiency, chunks, clusters, totals, leaks)},
     "zarr": lambda folder, shrink: ten_gigabytes(folder / "rows.zarr", shrink),
     "parquet": lambda folder, shrink: ten_gigabytes(folder / "rows.parquet", shrink),
     "kmeans": lambda folder, shrink: billion("KMeans", folder, shrink),

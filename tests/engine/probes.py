@@ -85,6 +85,30 @@ class RowsByProcess(Statistic):
         return left + right
 
 
+class Bulky(Statistic):
+    """Like a step with very many centres: a large order, large totals, and a task for each partition."""
+
+    name, cost = "bulky step", 10**7
+
+    def __init__(self):
+        self.centers = np.arange(2.0**19)
+
+    def summarize(self, block):
+        return self.centers * len(block.values)
+
+    def merge(self, left, right):
+        return left + right
+
+
+def fresh_pages_for_buffers():
+    import resource
+
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    for _ in range(40):
+        assert b"x" * 2**20
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
 def bits(model):
     return model.cluster_centers_.tobytes(), model.inertia_, model.n_iter_, model.cluster_sizes_.tolist()
 

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -14,11 +16,20 @@ import pandas as pd
 import pytest
 from dask.utils import key_split
 from distributed import get_task_stream
-from engine.probes import CHUNK_ROWS, CHUNKS, RowsByProcess, bits, eventually, is_clean, overlapping_rows
+from engine.probes import (
+    CHUNK_ROWS,
+    CHUNKS,
+    Bulky,
+    RowsByProcess,
+    bits,
+    eventually,
+    fresh_pages_for_buffers,
+    is_clean,
+    overlapping_rows,
+)
 
 import peakmeans as pm
 from peakmeans.engine import progress, session
-from peakmeans.engine.job import Statistic
 from peakmeans.errors import InputError, PathNotFoundError
 
 
@@ -79,25 +90,7 @@ def test_rows_in_memory_travel_once_in_waves_with_no_warning(cluster, monkeypatc
     assert rows.nbytes < sum(sizes) < 1.1 * rows.nbytes
 
 
-class Bulky(Statistic):
-    """Like a step with very many centres: a large order, large totals, and a task for each partition."""
-
-    name, cost = "bulky step", 10**7
-
-    def __init__(self):
-        self.centers = np.arange(2.0**19)
-
-    def summarize(self, block):
-        return self.centers * len(block.values)
-
-    def merge(self, left, right):
-        return left + right
-
-
 def test_large_centres_travel_once_and_large_totals_merge_on_the_workers(cluster, probed, monkeypatch):
-    import cloudpickle
-
-    monkeypatch.setattr(cloudpickle.cloudpickle, "_PICKLE_BY_VALUE_MODULES", {__name__})
     sent, get = [], cluster.get
     monkeypatch.setattr(cluster, "get", lambda graph, *rest, **more: sent.append(graph) or get(graph, *rest, **more))
     with get_task_stream() as stream:
@@ -107,6 +100,13 @@ def test_large_centres_travel_once_and_large_totals_merge_on_the_workers(cluster
     merges = [task for task in stream.data if "merge" in key_split(task["key"])]
     assert len(merges) == CHUNKS - 2
     assert all(totals.nbytes < task["nbytes"] < 2.1 * totals.nbytes for task in merges)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has this setting")
+def test_workers_reuse_freed_memory_during_a_fit(cluster, probed):
+    with pm.open_dataset(probed.path).session() as data:
+        data.reduce(RowsByProcess())
+        assert max(cluster.run(fresh_pages_for_buffers).values()) < 1000
 
 
 def test_fits_share_a_cluster_from_threads_and_from_inside_tasks(cluster, probed):

@@ -16,6 +16,7 @@ from distributed import get_worker
 from distributed.system import MEMORY_LIMIT
 
 from peakmeans.engine.batch import Outcome, join, run_batch
+from peakmeans.engine.heap import keep_freed_memory
 from peakmeans.engine.holdings import Holdings
 from peakmeans.errors import PeakmeansError
 
@@ -51,7 +52,14 @@ def release(lease: str) -> None:
     with _LOCK:
         _ENDED.append(lease)
         for key in [key for key in HELD if key[0] == lease]:
-            HELD.pop(key).close()
+            _drop(key)
+
+
+def _drop(key: tuple[str, str]) -> None:
+    if key in HELD:
+        HELD.pop(key).close()
+        if not HELD:
+            keep_freed_memory(False)
 
 
 def _run(worker: Any, lease: str, cache: int | None, order: bytes, pickled: bytes, *inputs: Any) -> Any:
@@ -76,6 +84,7 @@ def _holdings(worker: Any, lease: str, cache: int | None) -> Holdings:
             holdings.close()
         else:
             HELD[lease, worker.address] = holdings
+            keep_freed_memory(True)
             worker.loop.add_callback(_watch, worker, lease, holdings)
         return holdings
 
@@ -90,8 +99,7 @@ async def _watch(worker: Any, lease: str, holdings: Holdings) -> None:
                     return
     finally:
         with _LOCK:
-            HELD.pop((lease, worker.address), None)
-        holdings.close()
+            _drop((lease, worker.address))
 
 
 @sizeof.register(Outcome)
