@@ -32,6 +32,10 @@ def lloyd(w):
     times["dask-ml, scaled from 2"] = timed(lambda: peers.dask_ml(X, w.k, None, start, 2), 0.1)[0] * model.n_iter_ / 2
     best = min(times, key=times.get)
     others = ", ".join(f"{name} {seconds / ours:.3g}×" for name, seconds in times.items() if name != best)
+    step = iteration_seconds(pm.KMeans(w.k, init=start, max_iter=8, tol=0, algorithm="lloyd"), X)
+    first = timed(lambda: (peers.KMEANS | {"scikit-learn (Elkan)": peers.ELKAN})[best](X, w.k, None, start, 1), 1)[0]
+    theirs = (times[best] - first) / (model.n_iter_ - 1)
+    yield Ratio("one plain Lloyd iteration", str(w), step, best, theirs, 2 if w.name in LLOYD_TARGETS else 1)
     yield Ratio(
         f"{model.n_iter_} Lloyd iterations", str(w), ours, best, times[best], LLOYD_TARGETS.get(w.name, 2), others
     )

@@ -5,12 +5,13 @@ import sklearn.cluster
 from sklearn.datasets import load_wine
 
 import peakmeans as pm
+from peakmeans.kernels.centers import Centers
 
 
 @pytest.mark.parametrize("algorithm", ["lloyd", "auto"])
 @pytest.mark.parametrize(
     ("n", "d", "k", "tol", "weighted"),
-    [(500, 3, 4, 1e-4, False), (60_000, 4, 8, 0, True), (40_000, 7, 70, 1e-4, False), (3_000, 100, 130, 0, True)],
+    [(500, 3, 4, 1e-4, False), (60_000, 4, 8, 0, True), (40_000, 6, 260, 1e-4, False), (3_000, 100, 130, 0, True)],
 )
 def test_same_centres_and_iterations_as_scikit_learn(algorithm, n, d, k, tol, weighted):
     X, *_ = naive.blobs(n, d, k, 2.5 / d**0.5)
@@ -98,3 +99,15 @@ def test_float32_whose_squares_leave_its_range(scale):
     X, *_ = naive.blobs(2_000, 3, 4, 10)
     plain, scaled = (pm.KMeans(4, random_state=0).fit((X * s).astype(np.float32)) for s in (1, scale))
     assert scaled.inertia_ / scale**2 == pytest.approx(plain.inertia_, rel=1e-5)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(20_000, 3, 400), (4_000, 100, 300)])
+def test_bounds_skip_distances_and_change_no_iterate(monkeypatch, n, d, k):
+    X, *_ = naive.blobs(n, d, k, 12 if d == 3 else 0.25)
+    plain = pm.KMeans(k, init=X[:k], tol=0, algorithm="lloyd").fit(X)
+    work, nearest = [], Centers.nearest
+    monkeypatch.setattr(Centers, "nearest", lambda self, rows: work.append(self.k * len(rows)) or nearest(self, rows))
+    fast = pm.KMeans(k, init=X[:k], tol=0).fit(X)
+    assert fast.n_iter_ == plain.n_iter_
+    np.testing.assert_allclose(fast.cluster_centers_, plain.cluster_centers_, atol=1e-11)
+    assert 0.1 < sum(work) / (n * k * (fast.n_iter_ + 2)) < 0.8

@@ -49,7 +49,7 @@ def test_screening_decides_near_ties_and_survives_outliers(scale):
     X, points, _ = problem(500, 96, 80, np.float64)
     points[1::2] = points[::2] + 1e-7 * points[1::2]
     X = X.copy()
-    points[7], X[3] = 1e12, -1e30
+    points[7], points[9], X[3], X[4] = 1e12, -3e38, -1e30, -3e38
     X, points = frozen(X * scale), points * scale
     assert Centers(points).screens
     squares = naive.squared_distances(X, points)

@@ -24,8 +24,8 @@ BOUNDARY_SHARES, BOUNDARY_BYTES = (0.08, 0.35), (2**22, 160 * 2**20)
 MAX_MOVED_SHARE = 0.2
 #: Any factor under 2 still lowers the objective.
 OVER_RELAXATION = 1.8
-#: Below this many multiply-adds for a row, its distances cost less than its bounds.
-MIN_WORK_FOR_BOUNDS = 384
+#: Keeping a row's bounds costs about this many multiply-adds.
+BOUNDS_COST = 1000
 
 
 class Lloyd(Method):
@@ -87,17 +87,19 @@ class BoundaryLloyd(Lloyd):
                     return totals
         self._anchored, self._moved_share = None, 0.0
         self.before_pass(run)
-        if self._is_time_to_anchor(run, last):
+        self._measure_margins(run)
+        within_cut = run.notes.get("reach", np.inf) < run.notes["cut"]
+        if within_cut and not self.sample.complete and (self.overshoot or not last):
             anchor = Anchor(Centers(run.centers), run.notes["cut"], self.slot, uuid.uuid4().hex)
             self._anchored = anchor, Totals(run.centers, *(yield AnchorSums(anchor)))
             return self._anchored[1]
-        k, d = run.centers.shape
-        bounded = k * (d + 2) >= MIN_WORK_FOR_BOUNDS
-        return Totals(run.centers, *(yield BoundedSums(run.centers, self.slot) if bounded else HardSums(run.centers)))
+        statistic = BoundedSums(run.centers, self.slot) if self._bounds_pay(run) else HardSums(run.centers)
+        return Totals(run.centers, *(yield statistic))
 
     def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
         if not self.overshoot:
             run.notes["reach"] = float(reach(run.centers, stepped).max())
+            run.notes["still"] = float((stepped == run.centers).all(axis=1).mean())
             return stepped
         # Steps that keep one direction mark a long shallow valley, and are lengthened.
         before, step = run.notes.get("step"), stepped - run.centers
@@ -106,15 +108,25 @@ class BoundaryLloyd(Lloyd):
             return stepped
         return self.geometry.snap(run.centers + OVER_RELAXATION * step)
 
-    def _is_time_to_anchor(self, run: Run, last: bool) -> bool:
-        if self.sample.complete or len(run.centers) == 1:
+    def _measure_margins(self, run: Run) -> None:
+        """Note the cut and the spread of the sample's margins: now and then, and whenever an anchor is in sight."""
+        notes, (k, d) = run.notes, run.centers.shape
+        if self.overshoot:
+            notes["reach"] = 0.0
+        notes.setdefault("cut", 0.0)
+        if k == 1 or "reach" not in notes or (self.sample.complete and (self.overshoot or k * (d + 4) < BOUNDS_COST)):
+            return
+        if self.overshoot or run.n_iter.bit_count() == 1 or notes["reach"] < notes["cut"]:
+            head = self.sample.head(max(1024, int(64 / self.share))).block.values
+            margins = np.sort(margins_of(Centers(run.centers).nearest(head), d))
+            # Just under the quantile, so that a mass of equal rows at it stays out.
+            notes["cut"] = float(margins[int(self.share * len(margins))]) * (1 - 1e-4)
+            notes["margins"] = margins[:: max(1, len(margins) // 32)]
+
+    def _bounds_pay(self, run: Run) -> bool:
+        if "margins" not in run.notes:
             return False
-        step = 0.0 if self.overshoot else run.notes.get("reach", np.inf)
-        if not self.overshoot and (last or not step < run.notes.get("cut", np.inf)):
-            return False
-        head = self.sample.head(max(2048, int(64 / self.share))).block.values
-        margins = margins_of(Centers(run.centers).nearest(head), head.shape[1])
-        rank = int(self.share * len(margins))
-        # Just under the quantile, so that a mass of equal rows at it stays out.
-        run.notes["cut"] = cut = float(np.partition(margins, rank)[rank]) * (1 - 1e-4)
-        return step < cut
+        # Bounds wear down from step to step, so a margin must outlast about two.
+        skipped = max((run.notes["margins"] > 2 * run.notes["reach"]).mean(), run.notes.get("still", 0.0))
+        k, d = run.centers.shape
+        return bool(skipped * k * (d + 4) > BOUNDS_COST + 16 * d)

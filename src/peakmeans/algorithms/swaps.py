@@ -122,7 +122,8 @@ class SwapSearch:
         while (excess := len(centers) - k) > 0:
             kernel = Centers(centers)
             candidates = np.argsort(self._losses(kernel), kind="stable")[: 2 * excess]
-            keep, pinned = np.ones(len(centers), bool), set()
+            keep = np.ones(len(centers), bool)
+            pinned: set[int] = set()
             for centre in candidates:
                 if excess and centre not in pinned:
                     keep[centre], excess = False, excess - 1

@@ -51,7 +51,7 @@ class Threads:
 
         name = f"peakmeans-{order.job.name}"
         by_key = {(name, i): batch for i, batch in enumerate(batches)}
-        tasks = {
+        tasks: dict[Hashable, Any] = {
             key: Task(key, partial(run_batch, order, self.holdings, HERE, batch), *map(TaskRef, batch.inputs))
             for key, batch in by_key.items()
         }

@@ -216,7 +216,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.n_skipped_, self.n_missing_ = survey.moments.n_skipped, survey.moments.missing
         self.feature_variances_ = survey.moments.variance
         self.n_features_in_: int = source.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if source.feature_names is not None:
             self.feature_names_in_: NDArray = np.array(source.feature_names, object)
         self.labels_ = self._per_row(data, "label")

@@ -43,5 +43,5 @@ def load(path: Place, *, storage_options: Mapping[str, Any] | None = None) -> Cl
             raise InputError("m is not above 1")
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(location.name, model_file.KIND, error) from None
-    vars(model).update(parts.fitted, _space=parts.space)
+    model.__dict__.update(parts.fitted, _space=parts.space)
     return model

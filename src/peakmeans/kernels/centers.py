@@ -52,7 +52,7 @@ class Centers:
         self.points = points
         self.k, self.d = points.shape
         #: Below these sizes, rounding the rows costs more than it saves.
-        self.screens = self.d >= 32 and self.k >= 64 and self.k * self.d >= 6144
+        self.screens = self.d >= 16 and self.k >= 48 and self.k * self.d >= 3072
         self._layouts: dict[tuple[Any, ...], Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -135,20 +135,12 @@ def _screen(points: NDArray) -> tuple[Any, ...]:
     origin = frozen(np.median(points[:: max(1, k // 16)], axis=0, keepdims=True))
     directions, norms = np.zeros((k, (d + 15) // 16 * 16), np.int16), np.empty(k)
     screening.quantize(frozen(points), origin, directions, norms)
-    unit = float(np.median(norms) or norms.max() or 1.0)
+    unit = max(float(np.median(norms)), float(norms.max()) * 1e-15) or 1.0  # Squares must fit float32.
     norms /= unit
     rounding = 4e-6 + d * 1e-8  # Of float32 arithmetic, relative.
     slack = np.sqrt(d) / screening.LENGTH * 1.01 + rounding
     terms = np.zeros(((k + 3) // 4 * 4, 4), np.float32)
-    terms[k:, 2] = np.inf
-    with np.errstate(over="ignore"):
-        terms[:k] = np.column_stack(
-            [
-                -2 * norms / screening.LENGTH**2,
-                -2 * slack * norms,
-                norms**2 * (1 - rounding),
-                2 * rounding * norms**2,
-            ]
-        )
+    squares, doubt = norms**2, rounding * norms**2 + 1e-35
+    terms[:k] = np.column_stack([-2 * norms / screening.LENGTH**2, -2 * slack * norms, squares - doubt, 2 * doubt])
     fours = in_fours(directions.view(np.int32)[:, : (d + 1) // 2], 0)
     return frozen(points), origin, unit, fours, terms

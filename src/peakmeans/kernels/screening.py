@@ -15,14 +15,16 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.shuffles import add_pair_products, as_float32
-from peakmeans.kernels.tiles import load_tile, round_up
+from peakmeans.kernels.tiles import load_tile, round_up, store_four
 from peakmeans.kernels.vectors import (
     bits,
     fill,
     fma,
+    keep_rolled,
     lanes,
     load,
     load_some,
+    maximum,
     minimum,
     prefetch,
     rint,
@@ -41,34 +43,40 @@ TILES = 4
 @inlined
 def _squared_distance(values: NDArray, row: int, centres: NDArray, centre: int) -> float:
     d, width = values.shape[1], lanes(values)
-    whole = d & -width
-    gap = load_some(values, row * d + whole, d - whole) - load_some(centres, centre * d + whole, d - whole)
-    sums = gap * gap
+    whole, sums = d & -width, fill(values, 0.0)
     for feature in range(0, whole, width):
+        keep_rolled()
         gap = load(values, row * d + feature) - load(centres, centre * d + feature)
+        sums = fma(gap, gap, sums)
+    if whole < d:
+        gap = load_some(values, row * d + whole, d - whole) - load_some(centres, centre * d + whole, d - whole)
         sums = fma(gap, gap, sums)
     return total(sums)
 
 
 @inlined
-def _quantize(values: NDArray, row: int, origin: NDArray, out: NDArray, at: int) -> float:
-    """Write the row's direction from the origin in int16, and return its distance from the origin."""
-    d, width = values.shape[1], lanes(values)
-    norm = np.sqrt(_squared_distance(values, row, origin, np.intp(0)))
-    scale = LENGTH / norm if norm > 0 else 0.0
+def _quantize(values: NDArray, first: int, origin: NDArray, out: NDArray, norms: NDArray) -> None:
+    """For the rows from `first`, write the direction from the origin in int16, and the distance from it."""
+    n, d = values.shape
+    width, stride = lanes(values), out.shape[1]
     whole = d & -width
-    for feature in range(0, whole, width):
-        store(out, at + feature, rint((load(values, row * d + feature) - load(origin, feature)) * scale))
-    if whole < d:
-        gap = load_some(values, row * d + whole, d - whole) - load_some(origin, whole, d - whole)
-        store(out, at + whole, rint(gap * scale))
-    return norm
+    for i in range(len(out)):
+        keep_rolled()
+        norms[i] = np.sqrt(_squared_distance(values, min(first + i, n - 1), origin, np.intp(0)))
+    for i in range(len(out)):
+        row = min(first + i, n - 1) * d
+        scale = fill(values, LENGTH / norms[i] if norms[i] > 0 else 0.0)
+        for feature in range(0, whole, width):
+            keep_rolled()
+            store(out, i * stride + feature, rint((load(values, row + feature) - load(origin, feature)) * scale))
+        if whole < d:
+            gap = load_some(values, row + whole, d - whole) - load_some(origin, whole, d - whole)
+            store(out, i * stride + whole, rint(gap * scale))
 
 
 @kernel
 def quantize(values: NDArray, origin: NDArray, out: NDArray, norms: NDArray) -> None:
-    for row in range(len(values)):
-        norms[row] = _quantize(values, row, origin, out, row * out.shape[1])
+    _quantize(values, np.intp(0), origin, out, norms)
 
 
 @inlined
@@ -86,12 +94,58 @@ def _four_products(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
 
 
 @inlined
-def _bound(product: Any, norm: Any, terms: NDArray, centre: int, lowers: NDArray, at: int, ceiling: Any) -> Any:
-    """Store a lower bound of ‖v‖² − 2 x·v, and return the least upper bound so far."""
-    doubt = spread(terms, 4 * centre + 1)
-    lower = fma(fma(as_float32(product), spread(terms, 4 * centre), doubt), norm, spread(terms, 4 * centre + 2))
-    store(lowers, at + centre * ROWS, lower)
-    return minimum(fma(doubt, norm * -2.0, lower) + spread(terms, 4 * centre + 3), ceiling)
+def _lower_bound(products: NDArray, at: int, length: Any, terms: NDArray, centre: int) -> Any:
+    """Of ‖v‖² − 2 x·v."""
+    product = as_float32(load(products, at + centre * ROWS))
+    slope = fma(product, spread(terms, 4 * centre), spread(terms, 4 * centre + 1))
+    return fma(slope, length, spread(terms, 4 * centre + 2))
+
+
+@inlined
+def _decide(
+    values: NDArray,
+    first: int,
+    centres: NDArray,
+    products: NDArray,
+    at: int,
+    length: Any,
+    terms: NDArray,
+    found: Any,
+    room: NDArray,
+) -> Any:
+    """Label a tile, with exact distances. Return a lower bound of ‖v‖² − 2 x·v over the centres that got none."""
+    labels, best, second = found
+    last = len(values) - 1
+    label = centre = fill(length, 0.0)
+    least = rest = fill(length, np.inf)
+    for j in range(len(centres)):
+        keep_rolled()
+        lower = _lower_bound(products, at, length, terms, j)
+        rest = minimum(maximum(least, lower), rest)
+        label, least, centre = select(lower < least, centre, label), minimum(lower, least), centre + 1.0
+    store(labels, first, label)
+    for lane in range(ROWS):
+        keep_rolled()
+        row = np.uintp(first + lane)
+        j = np.uintp(labels[row])
+        best[row], second[row] = _squared_distance(values, min(first + lane, last), centres, np.intp(j)), np.inf
+        room[0, lane], room[1, lane] = terms[j, 1], terms[j, 3]
+    ceiling = fma(load(room, 0), length * -2.0, least) + load(room, ROWS)
+    if bits(rest > ceiling) == 0xFFFF:
+        return rest
+    rest = fill(length, np.inf)
+    for j in range(len(centres)):
+        lower = _lower_bound(products, at, length, terms, j)
+        rest = minimum(select(lower > ceiling, lower, np.inf), rest)
+        open_lanes = (bits(lower > ceiling) ^ 0xFFFF) & (bits(label < j) | bits(label > j))
+        while open_lanes:
+            row = first + trailing_zeros(open_lanes)
+            open_lanes &= open_lanes - 1
+            distance = _squared_distance(values, min(row, last), centres, j)
+            second[row] = min(second[row], max(best[row], distance))
+            if distance < best[row] or (distance == best[row] and j < labels[row]):
+                labels[row], best[row] = j, distance
+    return rest
 
 
 @kernel
@@ -112,54 +166,31 @@ def screen_nearest(
     −2 x·v / ‖x‖; minus that value's greatest error; a lower bound of ‖v‖²; and the gap to its upper bound.
     """
     n, d = values.shape
-    tile_size, lowers_size = round_up(d, ROWS) // 2 * ROWS, len(terms) * ROWS
-    pairs = np.zeros((ROWS, tile_size // ROWS), np.int32)
+    tile_size, products_size = round_up(d, ROWS) // 2 * ROWS, len(terms) * ROWS
+    pairs = np.zeros((TILES * ROWS, tile_size // ROWS), np.int32)
     directions = pairs.view(np.int16)
-    tiles = np.empty(TILES * tile_size, np.int32)
-    lowers = np.empty(TILES * lowers_size, np.float32)
-    norms, ceilings = np.empty(TILES * ROWS, np.float32), np.empty(TILES * ROWS, np.float32)
+    tiles, products = np.empty(TILES * tile_size, np.int32), np.empty(TILES * products_size, np.int32)
+    norms, room = np.empty(TILES * ROWS, values.dtype), np.empty((2, ROWS), np.float32)
     for start in range(0, n, TILES * ROWS):
+        _quantize(values, start, origin, directions, norms)
         for t in range(TILES):
-            for lane in range(ROWS):
-                row = min(start + t * ROWS + lane, n - 1)
-                norm = _quantize(values, row, origin, directions, lane * directions.shape[1])
-                norms[t * ROWS + lane] = norm / unit
-            load_tile(pairs, np.intp(0), tiles, t * tile_size)
-            store(ceilings, t * ROWS, fill(ceilings, np.inf))
+            load_tile(pairs, t * ROWS, tiles, t * tile_size)
         # The next rows arrive a little at a time, during the arithmetic on these.
         ahead, lines = (start + TILES * ROWS) * d, -(-TILES * ROWS * d // (lanes(values) * len(fours)))
         for four in range(len(fours)):
             for line in range(four * lines, four * lines + lines):
+                keep_rolled()
                 prefetch(values, ahead + line * lanes(values))
             for t in range(TILES):
-                a, b, c, e = _four_products(tiles, t * tile_size, fours, four)
-                length, ceiling, at = load(norms, t * ROWS), load(ceilings, t * ROWS), t * lowers_size
-                ceiling = _bound(a, length, terms, 4 * four, lowers, at, ceiling)
-                ceiling = _bound(b, length, terms, 4 * four + 1, lowers, at, ceiling)
-                ceiling = _bound(c, length, terms, 4 * four + 2, lowers, at, ceiling)
-                ceiling = _bound(e, length, terms, 4 * four + 3, lowers, at, ceiling)
-                store(ceilings, t * ROWS, ceiling)
-        for t in range(TILES):
-            first = start + t * ROWS
-            if first >= n:
-                break
+                keep_rolled()
+                four_products = _four_products(tiles, t * tile_size, fours, four)
+                store_four(products, t * products_size + 4 * four * ROWS, np.intp(ROWS), four_products)
+        for first in range(start, min(start + TILES * ROWS, n), ROWS):
             for lane in range(ROWS):
-                best[first + lane] = second[first + lane] = np.inf
-            ceiling, least_ruled_out = load(ceilings, t * ROWS), fill(ceilings, np.inf)
-            for centre in range(len(centres)):
-                lower = load(lowers, t * lowers_size + centre * ROWS)
-                ruled_out = lower > ceiling
-                least_ruled_out = minimum(select(ruled_out, lower, np.inf), least_ruled_out)
-                open_lanes = bits(ruled_out) ^ 0xFFFF
-                while open_lanes:
-                    row = first + trailing_zeros(open_lanes)
-                    open_lanes &= open_lanes - 1
-                    distance = _squared_distance(values, min(row, n - 1), centres, centre)
-                    second[row] = min(second[row], max(best[row], distance))
-                    if distance < best[row]:
-                        labels[row], best[row] = centre, distance
-            length = load(norms, t * ROWS)
-            store(ceilings, t * ROWS, fma(length, length * (1 - 1e-5), least_ruled_out))
+                room[0, lane] = norms[np.uintp(first - start + lane)] / unit
+            length, at = load(room, 0), (first - start) // ROWS * products_size
+            rest = _decide(values, first, centres, products, at, length, terms, (labels, best, second), room)
+            store(room, 0, fma(length, length * (1 - 1e-5), rest))
             for lane in range(ROWS):
-                row = first + lane
-                second[row] = max(best[row], min(second[row], ceilings[t * ROWS + lane] * unit * unit))
+                row = np.uintp(first + lane)
+                second[row] = max(best[row], min(second[row], room[0, lane] * unit * unit))

@@ -18,7 +18,7 @@ def round_up(count: int, step: int) -> int:
 
 
 @inlined
-def _store_columns(tile: NDArray, at: int, width: int, columns: Any) -> None:
+def store_four(tile: NDArray, at: int, width: int, columns: Any) -> None:
     store(tile, at, columns[0])
     store(tile, at + width, columns[1])
     store(tile, at + 2 * width, columns[2])
@@ -45,9 +45,9 @@ def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
         # The arithmetic on this tile is long enough for the hardware's own prefetching to stop.
         for line in range(4):
             prefetch(values, ahead + (feature + line) * width)
-        _store_columns(tile, at + feature * width, width, load_columns(values, first * d + feature, d, 4))
+        store_four(tile, at + feature * width, width, load_columns(values, first * d + feature, d, 4))
     if whole < d:
-        _store_columns(tile, at + whole * width, width, load_columns(values, first * d + whole, d, d - whole))
+        store_four(tile, at + whole * width, width, load_columns(values, first * d + whole, d, d - whole))
 
 
 @inlined
@@ -77,7 +77,7 @@ def four_distances(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
 def all_distances(tile: NDArray, at: int, fours: NDArray, out: NDArray, first: int, step: int) -> None:
     """Write a vector of squared distances for each centre, `step` apart."""
     for four in range(fours.shape[0]):
-        _store_columns(out, first + 4 * four * step, step, four_distances(tile, at, fours, four))
+        store_four(out, first + 4 * four * step, step, four_distances(tile, at, fours, four))
 
 
 @kernel

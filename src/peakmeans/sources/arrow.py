@@ -52,7 +52,8 @@ class HeldTableSource(Source):
                 region,
                 Rows(
                     values[region],
-                    *(None if x is None else x[region[0]] for x in (whole.weights, whole.carried)),
+                    None if whole.weights is None else whole.weights[region[0]],
+                    None if whole.carried is None else whole.carried[region[0]],
                 ),
             )
             for region in regions(self.grid)
