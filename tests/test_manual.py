@@ -5,9 +5,8 @@ import shlex
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from peakmeans.cli.app import app
+from peakmeans.cli.app import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,8 +34,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for example in examples(page):
         exec(compile(example, page.name, "exec"), names)
     for arguments in commands(page):
-        result = CliRunner().invoke(app, arguments)
-        assert result.exit_code == 0, (arguments, result.output, result.exception)
+        assert run(arguments) == 0, arguments
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

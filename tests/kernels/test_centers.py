@@ -27,7 +27,7 @@ def problem(n, d, k, dtype, offset=0.0):
 def test_nearest_and_sums(dtype, screens, n, d, k, offset):
     X, points, weights = problem(n, d, k, dtype, offset)
     centers = Centers(points)
-    centers.screens = screens
+    centers.screens = lambda dtype: screens
     squares = naive.squared_distances(X, points)
     ordered = np.sort(np.column_stack([squares, np.full(n, np.inf)]), axis=1)
     labels, best, second = centers.nearest(X)
@@ -51,7 +51,7 @@ def test_screening_decides_near_ties_and_survives_outliers(scale):
     X = X.copy()
     points[7], points[9], X[3], X[4] = 1e12, -3e38, -1e30, -3e38
     X, points = frozen(X * scale), points * scale
-    assert Centers(points).screens
+    assert Centers(points).screens(X.dtype)
     squares = naive.squared_distances(X, points)
     labels = Centers(points).nearest(X).labels
     np.testing.assert_allclose(squares[np.arange(500), labels], squares.min(axis=1), rtol=1e-13)
@@ -86,3 +86,15 @@ def test_blocks_of_any_dtype_and_order_hold_the_same_rows(n, d, stored):
     block = prepare(X, None, np.dtype(np.float64 if stored == "i8" else np.float32))
     assert block.values.flags.c_contiguous
     np.testing.assert_array_equal(block.values, X)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -3e38])
+@pytest.mark.parametrize("row", [0, 17, 99])
+def test_unchecked_labels_give_way_to_any_bad_row(bad, row):
+    X, points, _ = problem(100, 5, 6, np.float32)
+    np.testing.assert_array_equal(
+        Centers(points).unchecked_labels(X), naive.squared_distances(X, points).argmin(axis=1)
+    )
+    X = X.copy()
+    X[row, 4] = bad
+    assert Centers(points).unchecked_labels(frozen(X)) is None

@@ -13,6 +13,7 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
 from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
 from peakmeans.statistics.space import Space
 
 
@@ -27,13 +28,14 @@ class Labeller:
     fields: tuple[str, ...]
 
     def __call__(self, values: NDArray) -> dict[str, NDArray]:
+        # Most rows need no preparing, and checking them first would cost a third as much again.
+        ready = self.space.view is None and values.dtype == self.dtype and values.flags.c_contiguous
+        ready &= self.fields == ("label",)
+        if ready and (labels := self.centers.unchecked_labels(frozen(values))) is not None:
+            return {"label": labels}
         block = prepare(values, None, self.dtype).through(self.space.view)
         found = {}
-        if (
-            "label" in self.fields
-            or "distance" in self.fields
-            or (self.m is None and "membership" in self.fields)
-        ):
+        if "label" in self.fields or "distance" in self.fields or (self.m is None and "membership" in self.fields):
             nearest = self.centers.nearest(block.values)
             found["label"] = nearest.labels
             if "distance" in self.fields:
@@ -48,9 +50,7 @@ class Labeller:
         if "distances" in self.fields:
             found["distances"] = self.space.distance(self.centers.distances(block.values))
         return {
-            name: block.spread(
-                found[name].astype(self.dtype_of(name), copy=False), -1 if name == "label" else np.nan
-            )
+            name: block.spread(found[name].astype(self.dtype_of(name), copy=False), -1 if name == "label" else np.nan)
             for name in self.fields
         }
 

@@ -51,17 +51,28 @@ class Centers:
     def __init__(self, points: NDArray) -> None:
         self.points = points
         self.k, self.d = points.shape
-        #: Below these sizes, rounding the rows costs more than it saves.
-        self.screens = self.d >= 16 and self.k >= 48 and self.k * self.d >= 3072
         self._layouts: dict[tuple[Any, ...], Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Centers, (self.points,)
 
+    def screens(self, dtype: np.dtype) -> bool:
+        """Below these sizes, rounding the rows to int16 costs more than it saves."""
+        row_bytes = self.d * dtype.itemsize
+        return row_bytes >= 64 and self.k >= 48 and self.k * row_bytes >= 12_288
+
+    def unchecked_labels(self, values: NDArray) -> NDArray | None:
+        """The labels of rows that may be anything; None unless all prove finite and of a size that squares well."""
+        if self.screens(values.dtype):
+            return None
+        labels = np.empty((len(values) + 15) // 16 * 16, np.int32)
+        error = nearest.find_labels(values, self._layout(_fours, values.dtype), self.k, labels)
+        return labels[: len(values)] if 1e-18 * len(values) < error < 1e30 else None
+
     def nearest(self, values: NDArray) -> Nearest:
         n = len(values)
         found = self._outputs(n, values.dtype)
-        if self.screens:
+        if self.screens(values.dtype):
             screening.screen_nearest(values, *self._layout(_screen, values.dtype), *found)
         else:
             nearest.find_nearest(values, self._layout(_fours, values.dtype), self.k, *found)
@@ -70,7 +81,7 @@ class Centers:
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
         table, padded, weights = self._table(), self._layout(_padded, np.float64), or_no_weights(weights)
-        if labels is not None or self.screens:
+        if labels is not None or self.screens(values.dtype):
             labels = self.nearest(values).labels if labels is None else labels
             return Sums(table, nearest.add_rows(values, weights, labels, padded, table))
         fours = self._layout(_fours, values.dtype)

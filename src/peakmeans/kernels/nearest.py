@@ -139,6 +139,21 @@ def find_nearest(values: NDArray, fours: NDArray, k: int, labels: NDArray, best:
 
 
 @kernel
+def find_labels(values: NDArray, fours: NDArray, k: int, labels: NDArray) -> float:
+    """Write each row's label. Return the sum of the least squared distances, which shows any row that is not finite."""
+    n, d = values.shape
+    width = lanes(values)
+    tile, table = np.empty(round_up(d, 4) * width, values.dtype), np.empty(4 * len(fours) * width, values.dtype)
+    errors = fill(values, 0.0)
+    for first in range(0, n, width):
+        load_tile(values, first, tile, np.intp(0))
+        label, least, _ = _label_tile(tile, fours, k, table, np.bool_(False))
+        store(labels, first, label)
+        errors = errors + least
+    return total(errors)
+
+
+@kernel
 def add_to_nearest(values: NDArray, weights: NDArray, fours: NDArray, k: int, centres: NDArray, sums: NDArray) -> float:
     """`find_nearest` and `add_rows` in one read, into `sums` of zeros.
 
