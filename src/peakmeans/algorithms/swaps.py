@@ -33,6 +33,8 @@ class SwapSearch:
     def __init__(self, sample: Sample, data: Dataset, geometry: Geometry, rng: np.random.Generator, steps: int) -> None:
         self.sample, self.data, self.geometry, self.rng = sample, data, geometry, rng
         self.steps_left = steps
+        #: Every optimum that `improve` has met.
+        self._seen: list[Totals] = []
         self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
 
     def seed(self, k: int, given: NDArray | None = None) -> NDArray:
@@ -71,9 +73,20 @@ class SwapSearch:
                 batch //= 2
             else:
                 failures += 1
+            self._seen += [best, trial]
             if len(trial.centers) == k and trial.objective < best.objective:
                 best, least_loss = trial, self._losses(Centers(trial.centers)).min()
         return best
+
+    def rivals(self, best: Totals, count: int) -> list[NDArray]:
+        """The centres of `best`, and of other optima so nearly as good that more rows might prefer them."""
+        found, noise = [best], 2 / np.sqrt(len(self.sample))
+        for other in sorted(self._seen, key=lambda totals: totals.objective):
+            if len(found) == count or other.objective > best.objective * (1 + noise):
+                break
+            if len(other.centers) == len(best.centers) and other.objective > found[-1].objective * (1 + 1e-3):
+                found.append(other)
+        return [totals.centers for totals in found]
 
     def _shake(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
         """A forced change, for when the least missed centre is always the one just added."""

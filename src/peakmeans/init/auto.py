@@ -23,7 +23,7 @@ from peakmeans.statistics.totals import Totals
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost as much as this many passes, within these numbers of multiply-adds.
 SEARCH_PASSES, SEARCH_WORK = 12, (2e9, 1e12)
-POLISH_GAIN = 1e-5
+POLISH_GAIN, RIVALS = 1e-5, 4
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
 
@@ -68,9 +68,12 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> Opening:
             entrants = {"inofrep": search.seed(k, peaks)} | entrants
         settled = {name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k}
         winner = min(settled, key=lambda name: settled[name].objective)
-        centers = search.improve(settled[winner], patience(k, len(whole) <= SEARCH_ROWS // 2)).centers
+        best = search.improve(settled[winner], patience(k, len(whole) <= SEARCH_ROWS // 2))
     with whole.dataset.session() as data:
         polish = SwapSearch(whole, data, geometry, rng, 0)
+        centers, rivals = best.centers, search.rivals(best, RIVALS)
+        if sample is not whole and len(rivals) > 1 and _polish_steps(survey, k) >= 8 * RIVALS:
+            centers = min((polish.settle(rival, 6) for rival in rivals), key=lambda totals: totals.objective).centers
         gain = 0 if whole.complete else POLISH_GAIN
         return Opening(polish.settle(centers, _polish_steps(survey, k), gain).centers, winner)
 

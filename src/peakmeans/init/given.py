@@ -23,14 +23,10 @@ class Given(Start):
         try:
             centers = np.array(self.centers, np.float64)
         except (TypeError, ValueError):
-            raise InputError(
-                f"init={self.centers!r} is neither a start's name nor an array of centres."
-            ) from None
+            raise InputError(f"init={self.centers!r} is neither a start's name nor an array of centres.") from None
         for request in requests:
             if centers.shape != (shape := (request.n_clusters, survey.data.source.n_features)):
-                raise InputError(
-                    f"The given centres have shape {centers.shape}; clusters × features is {shape}."
-                )
+                raise InputError(f"The given centres have shape {centers.shape}; clusters × features is {shape}.")
         if not np.isfinite(centers).all() or (survey.space.spherical and not centers.any(axis=1).all()):
             raise InputError("The given centres must be finite and, for the cosine metric, not zero.")
         return [Opening(centers, self.name) for _ in requests]

@@ -20,6 +20,5 @@ class KMeansPlusPlus(Start):
     def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
         sample, restore = survey.projected_sample, survey.space.restore
         return [
-            Opening(restore(greedy_seeds(sample, k, np.random.default_rng(seed))), self.name)
-            for k, seed in requests
+            Opening(restore(greedy_seeds(sample, k, np.random.default_rng(seed))), self.name) for k, seed in requests
         ]

@@ -30,9 +30,7 @@ def peak_rows(sample: Sample, k: int) -> NDArray:
     """Up to `k` rows: those nearest the highest prominent peaks of the feature that has most."""
     values, n = sample.values, len(sample)
     if values.shape[1] > MAX_FEATURES:
-        values = values[
-            :, np.argsort(-values[:256].var(axis=0, dtype=np.float64), kind="stable")[:MAX_FEATURES]
-        ]
+        values = values[:, np.argsort(-values[:256].var(axis=0, dtype=np.float64), kind="stable")[:MAX_FEATURES]]
     columns = np.array(values.T, np.float64, order="C")
     tail = int(TAIL * min(n, 1024))
     low, high = np.sort(columns[:, :1024], axis=1)[:, [tail, -1 - tail]].T[:, :, None]

@@ -145,11 +145,13 @@ def add_fuzzy_rows(
                 store(table, centre * step + at, pull)
                 pulls = pulls + pull
             sums[centre, stride - 4] += total(pulls)
-        for feature in range(0, d, 4):
-            for centre in range(k):
-                at = centre * stride + feature
-                pull = _pull(tiles, feature * width, table, centre * step, count, centres, at)
-                store(sums, at, load_quad(sums, at, 4) - pull)
+        # Sixteen centres at a time, so that their part of the table stays in the first-level cache.
+        for group in range(0, k, 16):
+            for feature in range(0, d, 4):
+                for centre in range(group, min(group + 16, k)):
+                    at = centre * stride + feature
+                    pull = _pull(tiles, feature * width, table, centre * step, count, centres, at)
+                    store(sums, at, load_quad(sums, at, 4) - pull)
     return objective
 
 
