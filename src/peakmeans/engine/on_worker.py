@@ -38,8 +38,12 @@ async def run_own(
     lease: str, cache: int | None, order: bytes, batches: list[tuple[str, bytes]], dask_worker: Any
 ) -> bytes:
     """Run this worker's batches on its threads, with no tasks. The answer is opaque to the scheduler."""
-    start = partial(asyncio.get_running_loop().run_in_executor, dask_worker.executor, _run, dask_worker, lease, cache)
-    own = [start(order, batch) for worker, batch in batches if worker == dask_worker.address]
+    loop, work = asyncio.get_running_loop(), partial(_run, dask_worker, lease, cache, order)
+    own = [
+        loop.run_in_executor(dask_worker.executor, work, batch)
+        for worker, batch in batches
+        if worker == dask_worker.address
+    ]
     return cloudpickle.dumps(await asyncio.gather(*own))
 
 

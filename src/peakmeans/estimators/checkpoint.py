@@ -73,11 +73,12 @@ class Checkpoint:
         """The saved starts, once the survey has shown the same data; for a new fit, those that `choose` gives."""
         tree, signature = self._tree, _signature(survey)
         if tree["openings"] is None:
-            tree |= {"survey": signature, "openings": choose()}
+            chosen = choose()
+            tree |= {"survey": signature, "openings": chosen}
             tree["passes"], self._unsaved = survey.data.costs.passes, True
             if time.monotonic() - self._opened > SLOW_START_SECONDS:
                 self._write()
-            return tree["openings"]
+            return chosen
         if not _agree(tree["survey"], signature):
             raise self._refusal("other data: the values differ")
         survey.data.costs.passes = tree["passes"]
@@ -177,7 +178,7 @@ def _agree(saved: list[NDArray], found: list[NDArray]) -> bool:
 
 
 def _packed(run: Run, finished: bool) -> dict[str, Any]:
-    packed = vars(run) | {"notes": copy.deepcopy(run.notes)}
+    packed: dict[str, Any] = vars(run) | {"notes": copy.deepcopy(run.notes)}
     for name in ("totals", "hard_totals"):
         packed[name] = asdict(packed[name]) if finished and packed[name] is not None else None
     # By column, so that the path of the centres is one array and not hundreds.
@@ -189,4 +190,5 @@ def _unpacked(packed: dict[str, Any]) -> Run:
     totals = {name: packed[name] and Totals(**packed[name]) for name in ("totals", "hard_totals")}
     columns = {key: list(column) if column.ndim > 1 else column.tolist() for key, column in packed["history"].items()}
     history = [dict(zip(columns, entry, strict=True)) for entry in zip(*columns.values(), strict=True)]
-    return Run(**packed | totals | {"history": history, "notes": copy.deepcopy(packed["notes"])})
+    fields: dict[str, Any] = {**packed, **totals, "history": history, "notes": copy.deepcopy(packed["notes"])}
+    return Run(**fields)

@@ -182,14 +182,14 @@ def _stored(X: Any) -> Dataset:
 
 def _experiments(experiments: str | Iterable[str]) -> list[str]:
     chosen = [experiments] if isinstance(experiments, str) else list(dict.fromkeys(experiments))
-    for name in chosen or [None]:
+    for name in chosen or [""]:
         check_choice("experiments", name, EXPERIMENTS)
     return chosen
 
 
 def _counts(workers: int | Iterable[int]) -> list[int]:
     if isinstance(workers, Iterable):
-        return sorted({check_count("workers", count) for count in list(workers) or [None]})
+        return sorted({check_count("workers", count) for count in list(workers) or [0]})
     most = check_count("workers", workers)
     return sorted({most, *(2**power for power in range(most.bit_length()))})
 

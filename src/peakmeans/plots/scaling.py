@@ -25,7 +25,7 @@ def scaling(result: Any) -> Figure:
     *charts, split, words = panels
     for axes in (*charts, split):
         style.as_chart(axes)
-    entries = _speed(*charts[:2], by_workers) if len(by_workers) else {}
+    entries = _speed(charts[0], charts[1], by_workers) if len(by_workers) else {}
     if len(by_size):
         spread = [by_size["seconds"] - by_size["fastest"], by_size["slowest"] - by_size["seconds"]]
         charts[-1].errorbar(by_size["rows"], by_size["seconds"], np.maximum(spread, 0), fmt="o-", color=INK, capsize=2)
@@ -51,7 +51,7 @@ def _speed(left: Axes, right: Axes, table: Any) -> dict[str, Any]:
             [entries[f"{name} scaling"]] = axes.plot(points["workers"], points[column], marks, color=color)
             ends = (points[column] * points["seconds"] / points[end] for end in ("slowest", "fastest"))
             axes.vlines(points["workers"], *ends, color=color, linewidth=1)
-    ideal = {"color": MUTED, "linestyle": ":", "linewidth": 1}
+    ideal: dict[str, Any] = {"color": MUTED, "linestyle": ":", "linewidth": 1}
     [entries["ideal"]] = left.plot(points["workers"], points["threads"] / points["threads"].min(), **ideal)
     right.axhline(1, **ideal)
     right.yaxis.set_major_formatter(PercentFormatter(1))
