@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import peakmeans as pm
 from peakmeans.engine import holdings, progress
 from peakmeans.engine.batch import RETRY_WAITS, Order, Outcome, join
+from peakmeans.engine.holdings import BLOCKS
 from peakmeans.engine.placement import Placement, cut, place
 from peakmeans.errors import InputError, ReadError
+from peakmeans.statistics.moments import MomentsOf
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 CHUNK_BYTES = CHUNK_ROWS * 16
@@ -126,3 +128,11 @@ def test_a_source_that_changes_during_a_fit_is_an_error(probed):
     with progress.watch(overwrite), pytest.raises(InputError, match="changed during the fit"):
         model.fit(probed.path)
     assert not hasattr(model, "cluster_centers_")
+
+
+def test_the_callers_array_is_not_charged_to_the_cache():
+    X, before = np.ones((200_000, 4), np.float32), BLOCKS.used
+    for rows, charged in ((X, 0), (X.astype(np.uint8), X.nbytes)):
+        with pm.open_dataset(rows).session() as data:
+            data.reduce(MomentsOf())
+            assert BLOCKS.used - before == charged

@@ -81,9 +81,7 @@ class Dataset:
         found = self._reduce(_RowsAt(np.array(wanted)), self.source.covering(wanted), None)
         return np.array([found[position] for position in wanted])
 
-    def lazy(
-        self, function: Callable[[NDArray], NDArray], dtype: DTypeLike, columns: int | None = None
-    ) -> Any:
+    def lazy(self, function: Callable[[NDArray], NDArray], dtype: DTypeLike, columns: int | None = None) -> Any:
         """A Dask array, shaped like the source, of `function(stored rows)`: a value or `columns` for each row."""
         import dask.array
         from dask.task_spec import Task, TaskRef

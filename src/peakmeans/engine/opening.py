@@ -62,9 +62,7 @@ def as_dataset(X: Any, weights: Any = None, expected: Sequence[str] | None = Non
     source, options = X.opened_as
     if weights is not None:
         if options["weights"] is not None:
-            raise InputError(
-                "The dataset already has weights. Give them to open_dataset or to fit, not both."
-            )
+            raise InputError("The dataset already has weights. Give them to open_dataset or to fit, not both.")
         options = options | {"weights": weights}
     if reorder and (options["columns"] is None or sorted(names or ()) == sorted(expected or ())):
         options = options | {"columns": None}

@@ -96,5 +96,5 @@ class Visit:
 
     def _is_borrowed(self, block: Block) -> bool:
         """Whether the block is a view of the caller's own array, which costs nothing to keep."""
-        lender = getattr(self.recipe, "block", None)
+        lender = getattr(self.recipe, "values", None)
         return self.holdings.borrows and isinstance(lender, np.ndarray) and np.may_share_memory(lender, block.values)

@@ -126,10 +126,10 @@ def _decide(
     store(labels, first, label)
     for lane in range(ROWS):
         keep_rolled()
-        row = np.uintp(first + lane)
-        j = np.uintp(labels[row])
-        best[row], second[row] = _squared_distance(values, min(first + lane, last), centres, np.intp(j)), np.inf
-        room[0, lane], room[1, lane] = terms[j, 1], terms[j, 3]
+        slot = np.uintp(first + lane)
+        own = np.uintp(labels[slot])
+        best[slot], second[slot] = _squared_distance(values, min(first + lane, last), centres, np.intp(own)), np.inf
+        room[0, lane], room[1, lane] = terms[own, 1], terms[own, 3]
     ceiling = fma(load(room, 0), length * -2.0, least) + load(room, ROWS)
     if bits(rest > ceiling) == 0xFFFF:
         return rest
