@@ -1,6 +1,7 @@
 """Work on data in storage: through the estimator, the command line and a cluster, and beside distributed peers."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -111,6 +112,7 @@ def spark(w):
     from pyspark.ml.feature import VectorAssembler
     from pyspark.sql import SparkSession
 
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     names = [f"x{j}" for j in range(w.X.shape[1])]
     with tempfile.TemporaryDirectory() as folder:
         for number, part in enumerate(np.array_split(w.X, 40)):
