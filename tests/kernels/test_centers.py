@@ -1,8 +1,13 @@
+import os
+import subprocess
+import sys
+
 import naive
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from llvmlite.binding import get_host_cpu_features
 
 from peakmeans.engine.block import prepare
 from peakmeans.kernels.centers import Centers
@@ -58,11 +63,19 @@ def test_screening_decides_near_ties_and_survives_outliers(scale):
 
 
 @dtypes
+@pytest.mark.parametrize("multiplies", [False, True])
 @quick
-@given(n=st.integers(1, 600), d=st.integers(1, 21), k=st.integers(1, 19), m=st.sampled_from([1.01, 1.3, 2, 2.7, 10]))
-def test_fuzzy_sums_and_tables(dtype, n, d, k, m):
-    X, points, weights = problem(n, d, k, dtype)
+@given(
+    n=st.integers(1, 600),
+    d=st.integers(1, 70),
+    k=st.integers(1, 19),
+    m=st.sampled_from([1.01, 1.3, 2, 2.7, 10]),
+    offset=st.sampled_from([0, 1e4]),
+)
+def test_fuzzy_sums_and_tables(dtype, multiplies, n, d, k, m, offset):
+    X, points, weights = problem(n, d, k, dtype, offset)
     centers, close = Centers(points), 300 * float(np.finfo(dtype).eps) / min(m - 1, 1)
+    centers.multiplies = lambda dtype: multiplies
     expected, squares = naive.memberships(X, points, m), naive.squared_distances(X, points)
     np.testing.assert_allclose(centers.memberships(X, m), expected, atol=close)
     np.testing.assert_allclose(centers.distances(X), np.sqrt(squares), rtol=close)
@@ -71,6 +84,22 @@ def test_fuzzy_sums_and_tables(dtype, n, d, k, m):
     np.testing.assert_allclose(table[:, -4], pulls.sum(axis=0), atol=close * n)
     np.testing.assert_allclose(table[:, :d], pulls.T @ X - pulls.sum(axis=0)[:, None] * points, atol=close * n)
     assert objective == pytest.approx((pulls * squares).sum(), rel=close)
+
+
+@pytest.mark.parametrize("tight", [slice(0), slice(None, None, 9), slice(700, None), slice(None)])
+def test_fuzzy_products_leave_tight_clusters_their_digits(tight):
+    X, points, weights = problem(1500, 24, 40, np.float32)
+    X, points = X * 100, (points * 100).astype(np.float32).astype(float)
+    X[tight] = points[np.arange(1500)[tight] % 40] + X[tight] * 1e-4
+    points[5] = 1e14
+    assert Centers(points).multiplies(X.dtype)
+    pulls = naive.memberships(X, points, 1.5) ** 1.5 * weights[:, None]
+    table, objective = Centers(points).fuzzy_sums(frozen(X), weights, 1.5)
+    assert objective == pytest.approx((pulls * naive.squared_distances(X, points)).sum(), rel=1e-5)
+    expected = np.einsum("ij,ijk->jk", pulls, X[:, None] - points)
+    sizes = np.einsum("ij,ijk->jk", pulls, np.abs(X[:, None] - points))
+    near = np.arange(40) != 5
+    assert (np.abs(table[:, :24] - expected) <= 1e-5 * sizes)[near].all()
 
 
 def test_a_row_on_coincident_centres_is_shared_equally():
@@ -90,11 +119,35 @@ def test_blocks_of_any_dtype_and_order_hold_the_same_rows(n, d, stored):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -3e38])
 @pytest.mark.parametrize("row", [0, 17, 99])
-def test_unchecked_labels_give_way_to_any_bad_row(bad, row):
-    X, points, _ = problem(100, 5, 6, np.float32)
+@pytest.mark.parametrize(("d", "k"), [(5, 6), (33, 50)])
+def test_unchecked_labels_give_way_to_any_bad_row(bad, row, d, k):
+    X, points, _ = problem(100, d, k, np.float32)
     np.testing.assert_array_equal(
         Centers(points).unchecked_labels(X), naive.squared_distances(X, points).argmin(axis=1)
     )
     X = X.copy()
     X[row, 4] = bad
     assert Centers(points).unchecked_labels(frozen(X)) is None
+
+
+DIGEST = """
+import hashlib, numpy as np
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+for d, k in (3, 5), (19, 9), (50, 37):
+    X = frozen(np.random.default_rng(0).random((1001, d), np.float32))
+    centers = Centers(X[:k].astype(float))
+    parts = *centers.nearest(X), *centers.hard_sums(X, None), *centers.fuzzy_sums(X, None, 1.7)
+    print([hashlib.sha256(np.array(part).tobytes()).hexdigest() for part in parts])
+"""
+
+
+@pytest.mark.skipif(not get_host_cpu_features().get("avx512bw"), reason="needs a CPU with AVX-512")
+def test_avx2_and_avx512_give_the_same_bits(tmp_path):
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
+    narrow, broad = (
+        subprocess.run([sys.executable, "-c", DIGEST], env=os.environ | own, capture_output=True, check=True).stdout
+        for own in (avx2, {})
+    )
+    assert narrow.count(b"\n") == 3
+    assert narrow == broad

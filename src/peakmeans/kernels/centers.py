@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels import fuzzy, nearest, screening
+from peakmeans.kernels import adding, fuzzy, fuzzy_products, nearest, screening
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.tiles import scratch
 
 NO_WEIGHTS = frozen(np.empty(0))
-#: Of the sums, where they are small and the rows many: see `add_to_nearest`.
-COPIES = 8
+NO_SUMS = np.empty((0, 0))
 
 
 class Nearest(NamedTuple):
@@ -59,64 +60,73 @@ class Centers:
     def screens(self, dtype: np.dtype) -> bool:
         """Below these sizes, rounding the rows to int16 costs more than it saves."""
         row_bytes = self.d * dtype.itemsize
-        return row_bytes >= 64 and self.k >= 48 and self.k * row_bytes >= 12_288
+        return row_bytes >= 48 and self.k >= 24 and self.k * row_bytes >= 3072
+
+    def multiplies(self, dtype: np.dtype) -> bool:
+        """From these sizes, fuzzy sums are quicker as matrix products."""
+        return self.d * dtype.itemsize >= 64 and self.k >= 32
 
     def unchecked_labels(self, values: NDArray) -> NDArray | None:
         """The labels of rows that may be anything; None unless all prove finite and of a size that squares well."""
+        found = _outputs(len(values), 0, values.dtype)
         if self.screens(values.dtype):
-            return None
-        labels = np.empty((len(values) + 15) // 16 * 16, np.int32)
-        error = nearest.find_labels(values, self._layout(_fours, values.dtype), self.k, labels)
-        return labels[: len(values)] if 1e-18 * len(values) < error < 1e30 else None
+            unit = self._layout(screening.describe, values.dtype)[2]
+            sound = 1e-9 < unit < 1e14 and self._screen(values, NO_WEIGHTS, found, NO_SUMS) == 0
+        else:
+            error = nearest.find_labels(values, self._layout(_fours, values.dtype), found.labels)
+            sound = 1e-18 * len(values) < error < 1e30
+        return found.labels[: len(values)] if sound else None
 
     def nearest(self, values: NDArray) -> Nearest:
         n = len(values)
-        found = self._outputs(n, values.dtype)
-        if self.screens(values.dtype):
-            screening.screen_nearest(values, *self._layout(_screen, values.dtype), *found)
-        else:
-            nearest.find_nearest(values, self._layout(_fours, values.dtype), self.k, *found)
+        found = _outputs(n, n, values.dtype)
+        if not self.screens(values.dtype) or math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS)):
+            nearest.find_nearest(values, self._layout(_fours, values.dtype), *found)
         return Nearest(found.labels[:n], found.best[:n], found.second[:n])
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
         table, padded, weights = self._table(), self._layout(_padded, np.float64), or_no_weights(weights)
-        if labels is not None or self.screens(values.dtype):
-            labels = self.nearest(values).labels if labels is None else labels
-            return Sums(table, nearest.add_rows(values, weights, labels, padded, table))
-        fours = self._layout(_fours, values.dtype)
-        if table.size > 256 or len(values) < 16_384:
-            return Sums(table, nearest.add_to_nearest(values, weights, fours, self.k, padded, table))
-        copies = np.tile(table, (COPIES, 1))
-        objective = nearest.add_to_nearest(values, weights, fours, self.k, np.tile(padded, (COPIES, 1)), copies)
-        return Sums(copies.reshape(COPIES, *table.shape).sum(axis=0), objective)
+        if labels is not None:
+            return Sums(table, adding.add_rows(values, weights, labels, padded, table))
+        if self.screens(values.dtype):
+            if not math.isnan(objective := self._screen(values, weights, _outputs(0, 0, values.dtype), table)):
+                return Sums(table, objective)
+            table[:] = 0
+        return Sums(table, nearest.add_to_nearest(values, weights, self._layout(_fours, values.dtype), padded, table))
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
-        table = self._table()
-        fours, padded = self._layout(_fours, values.dtype), self._layout(_padded, values.dtype)
-        room = fuzzy.make_room(values, self.k)
-        return Sums(table, fuzzy.add_fuzzy_rows(values, or_no_weights(weights), fours, padded, float(m), table, room))
+        table, fours, padded = self._table(), *(self._layout(make, values.dtype) for make in (_fours, _padded))
+        weights, objective = or_no_weights(weights), 0.0
+        if self.multiplies(values.dtype):
+            described, left = self._layout(_about_middle, values.dtype), np.ones(len(values), bool)
+            objective = fuzzy_products.add_fuzzy_rows(values, weights, *described, float(m), table, left)
+            if not left.all():
+                values, weights = frozen(values[left]), frozen(weights[left]) if weights.size else weights
+        if len(values):
+            objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table)
+        return Sums(table, objective)
 
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
-        fuzzy.tabulate(values, self._layout(_fours, values.dtype), float(m), out, fuzzy.make_room(values, self.k))
+        fuzzy.tabulate(values, self._layout(_fours, values.dtype), float(m), out)
         return out
 
     def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:
         """Unsquared, from every row to every centre."""
         return self.memberships(values, 0, out)
 
-    def _table(self) -> NDArray:
-        return np.zeros((self.k, _stride(self.d)))
+    def _screen(self, values: NDArray, weights: NDArray, found: Nearest, sums: NDArray) -> float:
+        described = self._layout(screening.describe, values.dtype)
+        padded = self._layout(_padded, np.float64) if sums.size else NO_SUMS
+        return screening.screen(values, weights, described, tuple(found), padded, sums)
 
-    @staticmethod
-    def _outputs(n: int, dtype: np.dtype) -> Nearest:
-        room = (n + 15) // 16 * 16  # Kernels write whole vectors.
-        return Nearest(np.empty(room, np.int32), np.empty(room, dtype), np.empty(room, dtype))
+    def _table(self) -> NDArray:
+        return _zeros(self.k, self.d, np.float64)
 
     def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
         if (layout := self._layouts.get((make, dtype))) is None:
-            layout = self._layouts[make, dtype] = make(np.asarray(self.points, dtype, order="C"))
+            layout = self._layouts[make, dtype] = make(frozen(np.asarray(self.points, dtype, order="C")))
         return layout
 
 
@@ -124,34 +134,31 @@ def or_no_weights(weights: NDArray | None) -> NDArray:
     return NO_WEIGHTS if weights is None else weights
 
 
-def _stride(d: int) -> int:
-    return (d + 3) // 4 * 4 + 4
+def _outputs(n_labels: int, n_distances: int, dtype: np.dtype) -> Nearest:
+    labels, distances = (-(-n // screening.ROWS) * screening.ROWS for n in (n_labels, n_distances))  # Whole vectors.
+    return Nearest(np.empty(labels, np.int32), np.empty(distances, dtype), np.empty(distances, dtype))
+
+
+def _zeros(k: int, d: int, dtype: Any) -> NDArray:
+    """Laid out like `Sums.table`."""
+    return scratch.py_func(k * ((d + 4 + 7) // 8 * 8), dtype).reshape(k, -1)
 
 
 def _fours(points: NDArray) -> NDArray:
     return in_fours(points, np.inf)
 
 
+def _about_middle(points: NDArray) -> tuple[NDArray, ...]:
+    """The arguments of `fuzzy_products.add_fuzzy_rows` that describe the centres."""
+    origin = screening.middle_of(points)
+    offsets = points - origin.astype(np.float64)
+    squares = np.zeros((len(points) + 3) // 4 * 4, points.dtype)
+    with np.errstate(over="ignore"):
+        squares[: len(points)] = np.einsum("ij,ij->i", offsets, offsets)
+        return origin, offsets, squares, in_fours((-2 * offsets).astype(points.dtype), 0)
+
+
 def _padded(points: NDArray) -> NDArray:
-    k, d = points.shape
-    padded = np.zeros((k, _stride(d)), points.dtype)
-    padded[:, :d] = points
+    padded = _zeros(*points.shape, points.dtype)
+    padded[:, : points.shape[1]] = points
     return padded
-
-
-def _screen(points: NDArray) -> tuple[Any, ...]:
-    """The arguments of `screen_nearest` that describe the centres."""
-    k, d = points.shape
-    # A median, because one far centre would drag a mean away from the rows and loosen every bound.
-    origin = frozen(np.median(points[:: max(1, k // 16)], axis=0, keepdims=True))
-    directions, norms = np.zeros((k, (d + 15) // 16 * 16), np.int16), np.empty(k)
-    screening.quantize(frozen(points), origin, directions, norms)
-    unit = max(float(np.median(norms)), float(norms.max()) * 1e-15) or 1.0  # Squares must fit float32.
-    norms /= unit
-    rounding = 4e-6 + d * 1e-8  # Of float32 arithmetic, relative.
-    slack = np.sqrt(d) / screening.LENGTH * 1.01 + rounding
-    terms = np.zeros(((k + 3) // 4 * 4, 4), np.float32)
-    squares, doubt = norms**2, rounding * norms**2 + 1e-35
-    terms[:k] = np.column_stack([-2 * norms / screening.LENGTH**2, -2 * slack * norms, squares - doubt, 2 * doubt])
-    fours = in_fours(directions.view(np.int32)[:, : (d + 1) // 2], 0)
-    return frozen(points), origin, unit, fours, terms

@@ -36,6 +36,11 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     )(function)
 
 
+def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A piece of a kernel that makes an array."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
 def frozen(array: NDArray) -> NDArray:
     """A read-only view. Numba compiles anew for each kind of array, so all inputs are made this kind."""
     view = array.view()

@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import models, register_model
 
 WIDE_BYTES = 64
@@ -32,6 +33,17 @@ QUAD = Vector(types.float64, 4)
 
 def wide(like: Any) -> Vector:
     return Vector(like.dtype, WIDE_BYTES * 8 // like.dtype.bitwidth)
+
+
+def vector_of(like: Any) -> Vector:
+    """A vector's own type, or an array's wide vector."""
+    return like if isinstance(like, Vector) else wide(like)
+
+
+def side_by_side(like: Any, most: int) -> Vector:
+    """`most` wide vectors as one, where each is a single register; elsewhere one fills enough registers."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2]
+    return Vector(like.dtype, wide(like).count * (most if "+avx512bw" in features else 1))
 
 
 class Emitter:

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from peakmeans.kernels.compiling import inlined
 from peakmeans.kernels.emitting import Emitter, emit
-from peakmeans.kernels.vectors import fma, lanes, maximum, rint, select
+from peakmeans.kernels.vectors import fma, maximum, rint, select
 
 # log₂ x = z · P(z²) with z = (x − 1) / (x + 1), and 2ˣ = Q(x); the counts are the terms that each dtype needs.
 LOG2_SERIES = tuple(2 / math.log(2) / (2 * i + 1) for i in range(10))
@@ -67,6 +67,11 @@ def _times_power_of_two(_: Any, x: Any, exponent: Any) -> Any:
     return emit(x, [x, exponent], body)
 
 
+@intrinsic
+def _is_float32(_: Any, x: Any) -> Any:
+    return emit(types.boolean, [x], lambda e: e.context.get_constant(types.boolean, x.dtype == types.float32))
+
+
 @inlined
 def log2(x: Any) -> Any:
     """For x > 0."""
@@ -78,6 +83,6 @@ def log2(x: Any) -> Any:
 @inlined
 def exp2(x: Any) -> Any:
     """For x ≤ 0. Results too small to matter are 0, which keeps slow subnormal numbers out."""
-    floor = -80.0 if lanes(x) == 16 else -800.0
+    floor = -80.0 if _is_float32(x) else -800.0
     whole = rint(maximum(x, floor))
     return select(x > floor, _times_power_of_two(_exp2_series(x - whole), whole), 0.0)

@@ -6,7 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
-from peakmeans.kernels.vectors import fill, fma, lanes, load, load_quad, load_some, maximum, minimum, store, total
+from peakmeans.kernels.vectors import (
+    add_to,
+    fill,
+    fma,
+    lanes,
+    load,
+    load_quad,
+    load_some,
+    maximum,
+    minimum,
+    store,
+    total,
+)
 
 
 @kernel
@@ -16,7 +28,7 @@ def magnitude(values: NDArray) -> float:
     largest = poison = zero = fill(values, 0.0)
     whole = values.size & -width
     for at in range(0, whole + 1, width):
-        x = load(values, at) if at < whole else load_some(values, at, values.size - at)
+        x = load(values, at) if at < whole else load_some(zero, values, at, values.size - at)
         largest = maximum(maximum(x, zero - x), largest)
         poison = fma(x, 0.0, poison)
     return total(largest * 0.0625 + poison)
@@ -37,8 +49,8 @@ def add_moments(values: NDArray, weights: NDArray, table: NDArray) -> None:
                 weighted = (x - shift) * weights[np.uintp(row)] if weights.size else x - shift
                 first, second = first + weighted, fma(weighted, x - shift, second)
                 low, high = minimum(x, low), maximum(x, high)
-            store(table, stride + feature, load_quad(table, stride + feature, 4) + first)
-            store(table, 2 * stride + feature, load_quad(table, 2 * stride + feature, 4) + second)
+            add_to(table, stride + feature, first)
+            add_to(table, 2 * stride + feature, second)
             store(table, 3 * stride + feature, low)
             store(table, 4 * stride + feature, high)
 

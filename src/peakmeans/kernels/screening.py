@@ -1,8 +1,8 @@
 """Nearest centres for many features and many centres: screen in int16, then decide in full precision.
 
 With x and v measured from a common origin, ‖x − v‖² = ‖x‖² + (‖v‖² − 2 x·v). Each vector is rounded to int16 at
-length LENGTH, which bounds the error of x·v by `slack` ‖x‖ ‖v‖. Only the centres that this cannot rule out get an
-exact distance: usually one or two.
+length LENGTH, which bounds the error of x·v by `slack` ‖x‖ ‖v‖. Where that leaves more than one centre that may be
+nearest, those get an exact distance.
 """
 
 from __future__ import annotations
@@ -13,184 +13,219 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from peakmeans.kernels.adding import add_residuals
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.shuffles import add_pair_products, as_float32
-from peakmeans.kernels.tiles import load_tile, round_up, store_four
+from peakmeans.kernels.nearest import rank
+from peakmeans.kernels.shuffles import add_pair_products, rounded_pairs
+from peakmeans.kernels.tiles import load_tile, scratch, store_four
 from peakmeans.kernels.vectors import (
     bits,
+    broad,
     fill,
     fma,
+    item,
     keep_rolled,
     lanes,
     load,
+    load_as,
     load_some,
-    maximum,
     minimum,
     prefetch,
-    rint,
     select,
-    spread,
+    sqrt,
     store,
     total,
 )
 
 LENGTH = 32_000.0
-ROWS = 16
-#: Tiles that share each block of centres while it is in cache.
-TILES = 4
+#: Rows that share each block of centres while it is in cache.
+ROWS = 64
 
 
 @inlined
 def _squared_distance(values: NDArray, row: int, centres: NDArray, centre: int) -> float:
     d, width = values.shape[1], lanes(values)
+    x, v = min(row, len(values) - 1) * d, centre * d
     whole, sums = d & -width, fill(values, 0.0)
     for feature in range(0, whole, width):
         keep_rolled()
-        gap = load(values, row * d + feature) - load(centres, centre * d + feature)
+        gap = load(values, x + feature) - load(centres, v + feature)
         sums = fma(gap, gap, sums)
     if whole < d:
-        gap = load_some(values, row * d + whole, d - whole) - load_some(centres, centre * d + whole, d - whole)
+        gap = load_some(sums, values, x + whole, d - whole) - load_some(sums, centres, v + whole, d - whole)
         sums = fma(gap, gap, sums)
     return total(sums)
 
 
 @inlined
-def _quantize(values: NDArray, first: int, origin: NDArray, out: NDArray, norms: NDArray) -> None:
-    """For the rows from `first`, write the direction from the origin in int16, and the distance from it."""
-    n, d = values.shape
-    width, stride = lanes(values), out.shape[1]
-    whole = d & -width
-    for i in range(len(out)):
-        keep_rolled()
-        norms[i] = np.sqrt(_squared_distance(values, min(first + i, n - 1), origin, np.intp(0)))
-    for i in range(len(out)):
-        row = min(first + i, n - 1) * d
-        scale = fill(values, LENGTH / norms[i] if norms[i] > 0 else 0.0)
-        for feature in range(0, whole, width):
+def _quantize(
+    values: NDArray, start: int, origin: NDArray, unit: float, tile: NDArray, pairs: NDArray, lengths: NDArray
+) -> float:
+    """For ROWS rows: write the directions from the origin in pairs of int16, and the lengths. Return their sum.
+
+    `origin` is padded with zeros to a multiple of four features.
+    """
+    width, sums = lanes(values), fill(values, 0.0)
+    for lane in range(0, min(ROWS, len(values) - start), width):
+        load_tile(values, start + lane, tile, np.intp(0), width)
+        evens = odds = fill(values, 0.0)
+        for feature in range(0, len(origin), 2):
             keep_rolled()
-            store(out, i * stride + feature, rint((load(values, row + feature) - load(origin, feature)) * scale))
-        if whole < d:
-            gap = load_some(values, row + whole, d - whole) - load_some(origin, whole, d - whole)
-            store(out, i * stride + whole, rint(gap * scale))
-
-
-@kernel
-def quantize(values: NDArray, origin: NDArray, out: NDArray, norms: NDArray) -> None:
-    _quantize(values, np.intp(0), origin, out, norms)
-
-
-@inlined
-def _four_products(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
-    pairs = fours.shape[1]
-    a = b = c = e = fill(tile, 0)
-    for pair in range(pairs):
-        x = load(tile, at + pair * ROWS)
-        centre = 4 * (four * pairs + pair)
-        a = add_pair_products(a, x, spread(fours, centre))
-        b = add_pair_products(b, x, spread(fours, centre + 1))
-        c = add_pair_products(c, x, spread(fours, centre + 2))
-        e = add_pair_products(e, x, spread(fours, centre + 3))
-    return a, b, c, e
+            even = load(tile, feature * width) - item(origin, feature)
+            odd = load(tile, (feature + 1) * width) - item(origin, feature + 1)
+            store(tile, feature * width, even)
+            store(tile, (feature + 1) * width, odd)
+            evens, odds = fma(even, even, evens), fma(odd, odd, odds)
+        length = sqrt(evens + odds)
+        scale = select(length > 0.0, fill(length, LENGTH) / length, 0.0)
+        for pair in range(len(origin) // 2):
+            keep_rolled()
+            even, odd = load(tile, 2 * pair * width), load(tile, (2 * pair + 1) * width)
+            store(pairs, pair * ROWS + lane, rounded_pairs(even, odd, scale))
+        store(lengths, lane, length * (1 / unit))
+        sums = sums + length
+    return total(sums)
 
 
 @inlined
-def _lower_bound(products: NDArray, at: int, length: Any, terms: NDArray, centre: int) -> Any:
+def _products(values: NDArray, ahead: int, pairs: NDArray, fours: NDArray, products: NDArray) -> None:
+    """Of ROWS directions with every centre's. Meanwhile the rows from `ahead` arrive, a little at a time."""
+    count, d = fours.shape[1], values.shape[1]
+    lines = -(-ROWS * d // (lanes(values) * len(fours)))
+    for four in range(len(fours)):
+        for line in range(four * lines, four * lines + lines):
+            keep_rolled()
+            prefetch(values, ahead * d + line * lanes(values))
+        for lane in range(0, ROWS, lanes(broad(pairs))):
+            a = b = c = e = broad(pairs)
+            for pair in range(count):
+                keep_rolled()
+                x, centre = load_as(a, pairs, pair * ROWS + lane), 4 * (four * count + pair)
+                a = add_pair_products(a, x, item(fours, centre))
+                b = add_pair_products(b, x, item(fours, centre + 1))
+                c = add_pair_products(c, x, item(fours, centre + 2))
+                e = add_pair_products(e, x, item(fours, centre + 3))
+            store_four(products, 4 * four * ROWS + lane, np.intp(ROWS), (a, b, c, e))
+
+
+@inlined
+def _lower_bound(products: NDArray, lane: int, length: Any, terms: NDArray, centre: int) -> Any:
     """Of ‖v‖² − 2 x·v."""
-    product = as_float32(load(products, at + centre * ROWS))
-    slope = fma(product, spread(terms, 4 * centre), spread(terms, 4 * centre + 1))
-    return fma(slope, length, spread(terms, 4 * centre + 2))
+    product = load_as(length, products, centre * ROWS + lane)
+    slope = fma(product, item(terms, 4 * centre), item(terms, 4 * centre + 1))
+    return fma(slope, length, item(terms, 4 * centre + 2))
 
 
 @inlined
 def _decide(
-    values: NDArray,
-    first: int,
-    centres: NDArray,
-    products: NDArray,
-    at: int,
-    length: Any,
-    terms: NDArray,
-    found: Any,
-    room: NDArray,
-) -> Any:
-    """Label a tile, with exact distances. Return a lower bound of ‖v‖² − 2 x·v over the centres that got none."""
+    values: NDArray, start: int, lane: int, centres: NDArray, products: NDArray, terms: NDArray, room: Any, found: Any
+) -> None:
+    """Label a broad vector of rows. `rests` gets a lower bound of ‖x − v‖² for the centres with no exact distance.
+
+    `best` and `second` get the two least exact distances, where any were needed.
+    """
+    lengths, rests, slopes, doubts = room
     labels, best, second = found
-    last = len(values) - 1
-    label = centre = fill(length, 0.0)
-    least = rest = fill(length, np.inf)
-    for j in range(len(centres)):
+    length = load_as(broad(lengths), lengths, lane)
+    label, least, rest = fill(length, 0.0), fill(length, np.inf), fill(length, np.inf)
+    for centre in range(len(centres)):
         keep_rolled()
-        lower = _lower_bound(products, at, length, terms, j)
-        rest = minimum(maximum(least, lower), rest)
-        label, least, centre = select(lower < least, centre, label), minimum(lower, least), centre + 1.0
-    store(labels, first, label)
-    for lane in range(ROWS):
+        label, least, rest = rank(_lower_bound(products, lane, length, terms, centre), centre, label, least, rest)
+    store(labels, lane, label)
+    for row in range(lane, lane + lanes(length)):
         keep_rolled()
-        slot = np.uintp(first + lane)
-        own = np.uintp(labels[slot])
-        best[slot], second[slot] = _squared_distance(values, min(first + lane, last), centres, np.intp(own)), np.inf
-        room[0, lane], room[1, lane] = terms[own, 1], terms[own, 3]
-    ceiling = fma(load(room, 0), length * -2.0, least) + load(room, ROWS)
-    if bits(rest > ceiling) == 0xFFFF:
-        return rest
-    rest = fill(length, np.inf)
-    for j in range(len(centres)):
-        lower = _lower_bound(products, at, length, terms, j)
-        rest = minimum(select(lower > ceiling, lower, np.inf), rest)
-        open_lanes = (bits(lower > ceiling) ^ 0xFFFF) & (bits(label < j) | bits(label > j))
-        while open_lanes:
-            row = first + trailing_zeros(open_lanes)
-            open_lanes &= open_lanes - 1
-            distance = _squared_distance(values, min(row, last), centres, j)
-            second[row] = min(second[row], max(best[row], distance))
-            if distance < best[row] or (distance == best[row] and j < labels[row]):
-                labels[row], best[row] = j, distance
-    return rest
+        own = 4 * np.intp(item(labels, row))
+        slopes[np.uintp(row)], doubts[np.uintp(row)] = item(terms, own + 1), item(terms, own + 3)
+    ceiling = fma(load_as(length, slopes, lane), length * -2.0, least) + load_as(length, doubts, lane)
+    if bits(rest <= ceiling):
+        rest = fill(length, np.inf)
+        for centre in range(len(centres)):
+            lower = _lower_bound(products, lane, length, terms, centre)
+            rest = minimum(select(lower > ceiling, lower, np.inf), rest)
+            open_lanes = bits(lower <= ceiling) & bits(label != centre)
+            while open_lanes:
+                row = np.uintp(lane + trailing_zeros(open_lanes))
+                open_lanes &= open_lanes - 1
+                if best[row] < 0:
+                    best[row] = _squared_distance(values, start + np.intp(row), centres, np.intp(labels[row]))
+                distance = _squared_distance(values, start + np.intp(row), centres, centre)
+                second[row] = min(second[row], max(best[row], distance))
+                if distance < best[row] or (distance == best[row] and centre < labels[row]):
+                    labels[row], best[row] = centre, distance
+    store(rests, lane, fma(length, length * (1 - 1e-5), rest))
 
 
 @kernel
-def screen_nearest(
-    values: NDArray,
-    centres: NDArray,
-    origin: NDArray,
-    unit: float,
-    fours: NDArray,
-    terms: NDArray,
-    labels: NDArray,
-    best: NDArray,
-    second: NDArray,
-) -> None:
-    """Write each row's label, its least squared distance, and a tight lower bound of the next one.
+def screen(values: NDArray, weights: NDArray, described: Any, found: Any, padded: NDArray, sums: NDArray) -> float:
+    """Write each row's label, least squared distance, and a tight lower bound of the next; and add the rows to `sums`.
 
-    `terms` holds, for each centre and in lengths of `unit`: the factor that turns an integer product into
-    −2 x·v / ‖x‖; minus that value's greatest error; a lower bound of ‖v‖²; and the gap to its upper bound.
+    Outputs that are empty are left out. Return Σ w ‖x − v‖² if there are sums, and NaN on meeting a row too long
+    to square. `described` is what `describe` gives for the centres.
     """
-    n, d = values.shape
-    tile_size, products_size = round_up(d, ROWS) // 2 * ROWS, len(terms) * ROWS
-    pairs = np.zeros((TILES * ROWS, tile_size // ROWS), np.int32)
-    directions = pairs.view(np.int16)
-    tiles, products = np.empty(TILES * tile_size, np.int32), np.empty(TILES * products_size, np.int32)
-    norms, room = np.empty(TILES * ROWS, values.dtype), np.empty((2, ROWS), np.float32)
-    for start in range(0, n, TILES * ROWS):
-        _quantize(values, start, origin, directions, norms)
-        for t in range(TILES):
-            load_tile(pairs, t * ROWS, tiles, t * tile_size)
-        # The next rows arrive a little at a time, during the arithmetic on these.
-        ahead, lines = (start + TILES * ROWS) * d, -(-TILES * ROWS * d // (lanes(values) * len(fours)))
-        for four in range(len(fours)):
-            for line in range(four * lines, four * lines + lines):
-                keep_rolled()
-                prefetch(values, ahead + line * lanes(values))
-            for t in range(TILES):
-                keep_rolled()
-                four_products = _four_products(tiles, t * tile_size, fours, four)
-                store_four(products, t * products_size + 4 * four * ROWS, np.intp(ROWS), four_products)
-        for first in range(start, min(start + TILES * ROWS, n), ROWS):
-            for lane in range(ROWS):
-                room[0, lane] = norms[np.uintp(first - start + lane)] / unit
-            length, at = load(room, 0), (first - start) // ROWS * products_size
-            rest = _decide(values, first, centres, products, at, length, terms, (labels, best, second), room)
-            store(room, 0, fma(length, length * (1 - 1e-5), rest))
-            for lane in range(ROWS):
-                row = np.uintp(first + lane)
-                second[row] = max(best[row], min(second[row], room[0, lane] * unit * unit))
+    centres, origin, unit, fours, terms = described
+    all_labels, all_best, all_second = found
+    tile, pairs = scratch(len(origin) * lanes(values), values.dtype), scratch(len(origin) // 2 * ROWS, np.int32)
+    products, labels = scratch(4 * len(fours) * ROWS, np.int32), scratch(np.intp(ROWS), np.int32)
+    singles, exact = scratch(np.intp(4 * ROWS), np.float32), scratch(np.intp(2 * ROWS), values.dtype)
+    room = singles[:ROWS], singles[ROWS : 2 * ROWS], singles[2 * ROWS : 3 * ROWS], singles[3 * ROWS :]
+    best, second, error = exact[:ROWS], exact[ROWS:], 0.0
+    for start in range(0, len(values), ROWS):
+        count = min(ROWS, len(values) - start)
+        if not _quantize(values, start, origin, unit, tile, pairs, room[0]) < np.inf:
+            return np.nan
+        _products(values, start + ROWS, pairs, fours, products)
+        for lane in range(0, ROWS, lanes(values)):
+            store(best, lane, fill(values, -1.0))
+            store(second, lane, fill(values, np.inf))
+        for lane in range(0, count, lanes(broad(labels))):
+            _decide(values, start, lane, centres, products, terms, room, (labels, best, second))
+        for lane in range(0, count * (all_labels.size > 0), lanes(labels)):
+            store(all_labels, start + lane, load(labels, lane))
+        for lane in range(count * (all_best.size > 0)):
+            row, own = np.uintp(start + lane), np.intp(item(labels, lane))
+            all_best[row] = least = _squared_distance(values, start + lane, centres, own)
+            all_second[row] = max(least, min(item(second, lane), item(room[1], lane) * unit * unit))
+        if sums.size:
+            error += add_residuals(values, weights, start, start + count, labels, padded, sums)
+    return error
+
+
+@kernel
+def quantize(centres: NDArray, origin: NDArray, fours: NDArray, norms: NDArray) -> None:
+    """Write the centres' directions, in the order in which `screen` reads them, and their distances from the origin."""
+    k, d = centres.shape
+    for centre in range(k):
+        squares = 0.0
+        for feature in range(d):
+            squares += (np.float64(centres[centre, feature]) - origin[feature]) ** 2
+        norms[centre] = np.sqrt(squares)
+        scale = LENGTH / norms[centre] if squares > 0 else 0.0
+        for feature in range(d):
+            offset = np.float64(centres[centre, feature]) - origin[feature]
+            fours[centre // 4, feature // 2, centre % 4, feature % 2] = np.rint(offset * scale)
+
+
+def describe(centres: NDArray) -> tuple[Any, ...]:
+    """The centres, the origin, a unit of length, the centres' directions, and their terms.
+
+    The terms are, in that unit: the factor that turns an integer product into −2 x·v / ‖x‖; minus that value's
+    greatest error; a lower bound of ‖v‖²; and the gap to its upper bound.
+    """
+    k, d = centres.shape
+    origin, fours = np.zeros((d + 3) // 4 * 4, centres.dtype), np.zeros(((k + 3) // 4, (d + 1) // 2, 4, 2), np.int16)
+    origin[:d], norms = middle_of(centres), np.empty(k)
+    quantize(centres, origin, fours, norms)
+    ordered = np.sort(norms)
+    unit = float(max(ordered[k // 2], ordered[-1] * 1e-15)) or 1.0  # Squares must fit float32.
+    norms /= unit
+    rounding = 4e-6 + d * 3e-8  # Of float32 arithmetic, relative.
+    slack, squares = d**0.5 / LENGTH * 1.01 + rounding, norms * norms
+    doubt, terms = rounding * squares + 1e-35, np.empty((k, 4), np.float32)
+    terms.T[:] = norms * (-2 / LENGTH**2), norms * (-2 * slack), squares - doubt, 2 * doubt
+    return centres, origin, unit, fours.view(np.int32)[..., 0], terms
+
+
+def middle_of(centres: NDArray) -> NDArray:
+    """A median, because one far centre would drag a mean away from the rows."""
+    some = np.sort(centres[:: max(1, len(centres) // 16)], axis=0)
+    return some[len(some) // 2]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
-from peakmeans.kernels.tiles import four_distances, load_tile, round_up
+from peakmeans.kernels.tiles import four_distances, load_tile, round_up, scratch
 from peakmeans.kernels.vectors import fill, fma, lanes, load, minimum, store, total
 
 
@@ -22,11 +22,11 @@ def add_seeds(values: NDArray, weights: NDArray, closest: NDArray, draws: NDArra
     steps, trials = draws.shape
     width = lanes(values)
     count, size = len(closest) // width, d * width
-    tiles = np.empty((count - 1) * size + round_up(d, 4) * width, values.dtype)
+    tiles = scratch((count - 1) * size + round_up(d, 4) * width, values.dtype)
     for t in range(count):
-        load_tile(values, t * width, tiles, t * size)
-    fours, after = np.empty((trials // 4, d, 4), values.dtype), np.empty((count, trials, width), values.dtype)
-    running, sums = np.empty(count), np.empty(trials * width, values.dtype)
+        load_tile(values, t * width, tiles, t * size, width)
+    fours, after = np.empty((trials // 4, d, 4), values.dtype), scratch(count * trials * width, values.dtype)
+    running, sums = np.empty(count), scratch(trials * width, values.dtype)
     candidates = np.empty(trials, np.int64)
     for step in range(steps):
         potential = 0.0
@@ -52,7 +52,7 @@ def add_seeds(values: NDArray, weights: NDArray, closest: NDArray, draws: NDArra
         for t in range(count):
             before, weight = load(closest, t * width), load(weights, t * width)
             for four in range(trials // 4):
-                distances = four_distances(tiles, t * size, fours, four)
+                distances = four_distances(fill(values, 0.0), tiles, t * size, width, fours, four)
                 for i in range(4):
                     trial, nearer = 4 * four + i, minimum(distances[i], before)
                     store(after, (t * trials + trial) * width, nearer)

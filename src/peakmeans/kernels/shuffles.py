@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -73,7 +74,7 @@ def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
     def body(e: Emitter) -> Any:
         count = 2 * sums.count
         narrow, broad = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
-        products = e.builder.mul(*(e.builder.sext(e.builder.bitcast(v, narrow), broad) for v in e.values[1:]))
+        products = e.builder.mul(*(e.builder.sext(e.builder.bitcast(e.vector(i, sums), narrow), broad) for i in (1, 2)))
         even, odd = (e.shuffle(products, products, range(first, count, 2)) for first in (0, 1))
         return e.builder.add(e.values[0], e.builder.add(even, odd))
 
@@ -81,5 +82,19 @@ def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def as_float32(_: Any, vector: Any) -> Any:
-    return emit(Vector(types.float32, vector.count), [vector], lambda e: e.convert(e.values[0], ir.FloatType()))
+def rounded_pairs(_: Any, a: Any, b: Any, scale: Any) -> Any:
+    """Scale two vectors, round them to int16, and put the two values of each lane in one int32."""
+    kind = Vector(types.int32, a.count)
+
+    def body(e: Emitter) -> Any:
+        floats, pairs = e.values[0].type, ir.VectorType(INT32, a.count)
+        integers = ir.VectorType(ir.IntType(a.dtype.bitwidth), a.count)
+        # Adding this leaves the nearest integer in the low bits.
+        shifter = floats(1.5 * 2.0 ** np.finfo(a.dtype.name).nmant)
+        low, high = (
+            e.builder.trunc(e.builder.bitcast(e.call("fmuladd", floats, v, e.values[2], shifter), integers), pairs)
+            for v in e.values[:2]
+        )
+        return e.builder.or_(e.builder.and_(low, pairs(0xFFFF)), e.builder.shl(high, pairs(16)))
+
+    return emit(kind, [a, b, scale], body)

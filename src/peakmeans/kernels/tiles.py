@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.compiling import allocating, inlined, kernel
+from peakmeans.kernels.emitting import WIDE_BYTES
 from peakmeans.kernels.shuffles import load_columns
-from peakmeans.kernels.vectors import fill, fma, keep_rolled, lanes, load, prefetch, spread, store
+from peakmeans.kernels.vectors import fma, item, keep_rolled, lanes, load_as, prefetch, store
 
 
 @inlined
@@ -17,17 +18,25 @@ def round_up(count: int, step: int) -> int:
     return (count + step - 1) // step * step
 
 
+@allocating
+def scratch(size: int, dtype: Any) -> NDArray:
+    """Zeros that start on a cache line. A vector that straddles two lines costs two loads."""
+    space = np.zeros(size + WIDE_BYTES, dtype)
+    first = (WIDE_BYTES - np.intp(space.ctypes.data % WIDE_BYTES)) // space.itemsize
+    return space[first : first + size]
+
+
 @inlined
-def store_four(tile: NDArray, at: int, width: int, columns: Any) -> None:
+def store_four(tile: NDArray, at: int, step: int, columns: Any) -> None:
     store(tile, at, columns[0])
-    store(tile, at + width, columns[1])
-    store(tile, at + 2 * width, columns[2])
-    store(tile, at + 3 * width, columns[3])
+    store(tile, at + step, columns[1])
+    store(tile, at + 2 * step, columns[2])
+    store(tile, at + 3 * step, columns[3])
 
 
 @inlined
-def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
-    """Transpose the rows from `first` into `tile[at:]`, which has room for a multiple of four features.
+def load_tile(values: NDArray, first: int, tile: NDArray, at: int, step: int) -> None:
+    """Transpose the rows from `first` into `tile[at:]`, with features `step` apart and zeros up to a multiple of four.
 
     Past the end of `values`, lanes repeat the last row.
     """
@@ -37,7 +46,7 @@ def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
         for feature in range(d):
             for lane in range(width):
                 keep_rolled()
-                tile.flat[at + feature * width + lane] = values[min(first + lane, n - 1), feature]
+                tile.flat[at + feature * step + lane] = values[min(first + lane, n - 1), feature]
         return
     whole = d & -4
     ahead = (first + width) * d + 32 * width
@@ -45,9 +54,17 @@ def load_tile(values: NDArray, first: int, tile: NDArray, at: int) -> None:
         # The arithmetic on this tile is long enough for the hardware's own prefetching to stop.
         for line in range(4):
             prefetch(values, ahead + (feature + line) * width)
-        store_four(tile, at + feature * width, width, load_columns(values, first * d + feature, d, 4))
+        store_four(tile, at + feature * step, step, load_columns(values, first * d + feature, d, 4))
     if whole < d:
-        store_four(tile, at + whole * width, width, load_columns(values, first * d + whole, d, d - whole))
+        store_four(tile, at + whole * step, step, load_columns(values, first * d + whole, d, d - whole))
+
+
+@inlined
+def load_tiles(values: NDArray, first: int, count: int, tile: NDArray, step: int) -> None:
+    """Tiles side by side, for `count` rows or those that are left."""
+    for at in range(0, min(count, len(values) - first), lanes(values)):
+        keep_rolled()
+        load_tile(values, first + at, tile, at, step)
 
 
 @inlined
@@ -56,28 +73,29 @@ def _add_square(gap: Any, sums: Any) -> Any:
 
 
 @inlined
-def four_distances(tile: NDArray, at: int, fours: NDArray, four: int) -> Any:
-    """Squared distances from a tile's rows to the centres `fours[four]`, a features × 4 block.
+def four_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray, four: int) -> Any:
+    """Squared distances from a tile's rows to the centres `fours[four]`, a features × 4 block, as vectors like `zero`.
 
     Differences are squared directly. The shorter ‖x‖² − 2x·v + ‖v‖² would lose data far from the origin.
     """
     d = fours.shape[1]
-    a = b = c = e = fill(tile, 0.0)
+    a = b = c = e = zero
     for feature in range(d):
-        x = load(tile, at + feature * lanes(tile))
+        keep_rolled()
+        x = load_as(zero, tile, at + feature * step)
         centre = 4 * (four * d + feature)
-        a = _add_square(x - spread(fours, centre), a)
-        b = _add_square(x - spread(fours, centre + 1), b)
-        c = _add_square(x - spread(fours, centre + 2), c)
-        e = _add_square(x - spread(fours, centre + 3), e)
+        a = _add_square(x - item(fours, centre), a)
+        b = _add_square(x - item(fours, centre + 1), b)
+        c = _add_square(x - item(fours, centre + 2), c)
+        e = _add_square(x - item(fours, centre + 3), e)
     return a, b, c, e
 
 
 @inlined
-def all_distances(tile: NDArray, at: int, fours: NDArray, out: NDArray, first: int, step: int) -> None:
-    """Write a vector of squared distances for each centre, `step` apart."""
+def all_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray, table: NDArray) -> None:
+    """Write a vector of squared distances for each centre. `table` is laid out like `tile`."""
     for four in range(fours.shape[0]):
-        store_four(out, first + 4 * four * step, step, four_distances(tile, at, fours, four))
+        store_four(table, at + 4 * four * step, step, four_distances(zero, tile, at, step, fours, four))
 
 
 @kernel

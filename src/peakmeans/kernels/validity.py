@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
 from peakmeans.kernels.power import exp2, log2
-from peakmeans.kernels.tiles import all_distances, load_tile, round_up
+from peakmeans.kernels.tiles import all_distances, load_tile, round_up, scratch
 from peakmeans.kernels.vectors import (
+    add_to,
     fill,
     fma,
+    item,
     lanes,
     load,
     load_quad,
@@ -20,7 +22,6 @@ from peakmeans.kernels.vectors import (
     minimum,
     quad,
     select,
-    spread,
     sqrt,
     store,
     total,
@@ -35,11 +36,11 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
     """
     n, d = values.shape
     width = lanes(values)
-    tile, table = np.empty(round_up(d, 4) * width, values.dtype), np.empty(4 * len(fours) * width, values.dtype)
+    tile, table = scratch(round_up(d, 4) * width, values.dtype), scratch(4 * len(fours) * width, values.dtype)
     by_row, found = np.empty((4, width)), quad(0.0, 0.0, 0.0, 0.0)
     for first in range(0, n, width):
-        load_tile(values, first, tile, np.intp(0))
-        all_distances(tile, np.intp(0), fours, table, np.intp(0), width)
+        load_tile(values, first, tile, np.intp(0), width)
+        all_distances(fill(values, 0.0), tile, np.intp(0), width, fours, table)
         least = load(table, 0)
         for centre in range(1, k):
             least = minimum(least, load(table, centre * width))
@@ -62,7 +63,7 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
         for lane in range(min(width, n - first)):
             row = quad(by_row[0, lane], by_row[1, lane], by_row[2, lane], by_row[3, lane])
             found = fma(row, weights[first + lane] if weights.size else 1.0, found)
-    store(sums, 0, load_quad(sums, 0, 4) + found)
+    add_to(sums, 0, found)
 
 
 @kernel
@@ -95,17 +96,18 @@ def mean_distances(
     """
     n, d = probes.shape
     width = lanes(probes)
-    tile, table = np.empty(round_up(d, 4) * width, probes.dtype), np.empty(4 * len(fours) * width, probes.dtype)
+    tile, table = scratch(round_up(d, 4) * width, probes.dtype), scratch(4 * len(fours) * width, probes.dtype)
     for first in range(0, n, width):
-        load_tile(probes, first, tile, np.intp(0))
-        all_distances(tile, np.intp(0), fours, table, np.intp(0), width)
-        home, own, other = load_some(groups, first, min(width, n - first)), fill(probes, 0.0), fill(probes, np.inf)
+        load_tile(probes, first, tile, np.intp(0), width)
+        all_distances(fill(probes, 0.0), tile, np.intp(0), width, fours, table)
+        own, other = fill(probes, 0.0), fill(probes, np.inf)
+        home = load_some(own, groups, first, min(width, n - first))
         for group in range(len(ends)):
             mean = fill(probes, 0.0)
             for row in range(ends[group - 1] if group else 0, ends[group]):
                 square = load(table, row * width)
-                mean = fma(square if squared else sqrt(square), spread(shares, row), mean)
-            at_home = (home - group) * (home - group) < 0.5
-            own, other = select(at_home, mean, own), select(at_home, other, minimum(mean, other))
+                mean = fma(square if squared else sqrt(square), item(shares, row), mean)
+            away = home != group
+            own, other = select(away, own, mean), select(away, minimum(mean, other), other)
         store(out, first, own)
         store(out, out.shape[1] + first, other)

@@ -1,6 +1,7 @@
 """Vector primitives for Numba, on LLVM's portable vectors.
 
 A *wide* vector is 64 bytes: one AVX-512 register, two of AVX2 or four of NEON. Its lanes are rows.
+A *broad* vector is as many wide ones as suit the CPU. Its lanes never meet, so no result depends on how many.
 A *quad* is four float64 values. Its lanes are features.
 Offsets count elements from the start of a C-contiguous array, and are not checked.
 """
@@ -16,20 +17,37 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from peakmeans.kernels.emitting import INT32, QUAD, Emitter, Vector, emit, wide
+from peakmeans.kernels.emitting import INT32, QUAD, Emitter, Vector, emit, side_by_side, vector_of, wide
 
 
 @intrinsic
 def lanes(_: Any, like: Any) -> Any:
-    """How many of an array's or vector's elements make a wide vector: a compile-time constant."""
-    return emit(types.intp, [like], lambda e: e.context.get_constant(types.intp, wide(like).count))
+    """Of a vector, or of an array's wide vector: a compile-time constant."""
+    return emit(types.intp, [like], lambda e: e.context.get_constant(types.intp, vector_of(like).count))
 
 
 @intrinsic
 def fill(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane of a vector like this one, or of an array's wide vector."""
-    kind = like if isinstance(like, Vector) else wide(like)
-    return emit(kind, [like, value], lambda e: e.vector(1, kind))
+    return emit(vector_of(like), [like, value], lambda e: e.vector(1, vector_of(like)))
+
+
+def _zeros(most: int) -> Any:
+    def typer(_: Any, like: Any) -> Any:
+        kind = side_by_side(like, most)
+        return emit(kind, [like], lambda e: e.context.get_constant_null(kind))
+
+    return intrinsic(typer)
+
+
+#: Zeros in the dtype of an array or vector. Four such sums at once keep the multipliers busy.
+broad, half_broad = _zeros(4), _zeros(2)
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """One element. Wherever a number meets a vector, it stands for every lane."""
+    return emit(array.dtype, [array, offset], lambda e: e.builder.extract_element(e.load(0, e.scalar(1), 1), INT32(0)))
 
 
 @intrinsic
@@ -38,21 +56,23 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def load_some(_: Any, array: Any, offset: Any, present: Any) -> Any:
-    """The first `present` lanes; the others are zero."""
-    kind = wide(array)
-    return emit(kind, [array, offset, present], lambda e: e.load(0, e.scalar(1), kind.count, e.scalar(2)))
+def load_as(_: Any, like: Any, array: Any, offset: Any) -> Any:
+    """A vector with the lanes and dtype of `like`."""
+
+    def body(e: Emitter) -> Any:
+        return e.convert(e.load(1, e.scalar(2), like.count), e.values[0].type.element)
+
+    return emit(like, [like, array, offset], body)
 
 
 @intrinsic
-def spread(_: Any, array: Any, offset: Any) -> Any:
-    """One element in every lane."""
+def load_some(_: Any, like: Any, array: Any, offset: Any, present: Any) -> Any:
+    """The first `present` lanes of a vector like this one; the others are zero."""
 
     def body(e: Emitter) -> Any:
-        one = e.load(0, e.scalar(1), 1)
-        return e.shuffle(one, one, [0] * wide(array).count)
+        return e.convert(e.load(1, e.scalar(2), like.count, e.scalar(3)), e.values[0].type.element)
 
-    return emit(wide(array), [array, offset], body)
+    return emit(like, [like, array, offset, present], body)
 
 
 @intrinsic
@@ -83,6 +103,18 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def body(e: Emitter) -> None:
         address = e.address(0, e.scalar(1), vector.count)
         e.builder.store(e.convert(e.values[2], address.type.pointee.element), address, align=1)
+
+    return emit(types.none, [array, offset, vector], body)
+
+
+@intrinsic
+def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add the lanes, converted to the array's dtype."""
+
+    def body(e: Emitter) -> None:
+        address = e.address(0, e.scalar(1), vector.count)
+        added = e.convert(e.values[2], address.type.pointee.element)
+        e.builder.store(e.builder.fadd(e.builder.load(address, align=1), added), address, align=1)
 
     return emit(types.none, [array, offset, vector], body)
 
@@ -187,5 +219,8 @@ _define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), compares=True)
+_define(operator.ne, lambda builder, a, b: builder.fcmp_unordered("!=", a, b), compares=True)
+# Unlike Python's, it is true where either is NaN: the opposite of `>`.
+_define(operator.le, lambda builder, a, b: builder.fcmp_unordered("<=", a, b), compares=True)
 _define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
