@@ -21,7 +21,7 @@ from peakmeans.statistics.totals import Totals
 #: A swap that gains less than this share of one cluster's mean error does not renew the search's patience.
 WORTHWHILE = 0.01
 #: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
-FAIR_PART, FUTILE_PART = 0.05, 0.1
+FAIR_PART = 0.1
 GENTLE_FAILURES = 4
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 4e8
@@ -65,7 +65,7 @@ class SwapSearch:
                 more = self.seed(k + batch, best.centers) if jump else self._split(best.centers, batch, failures // 2)
                 grown = self.settle(more, 3)
                 # Among well-separated clusters, neither kind of new centre comes near to paying for an old one.
-                futile = futile + 1 if best.objective - grown.objective < FUTILE_PART * least_loss else 0
+                futile = futile + 1 if best.objective - grown.objective < FAIR_PART * least_loss else 0
                 trial = best if futile else self.settle(self._prune(grown.centers, k))
             if best.objective - trial.objective > WORTHWHILE * best.objective / k:
                 failures = 0
@@ -95,14 +95,14 @@ class SwapSearch:
             return self.seed(k, centers[self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]])
         return np.delete(self._split(centers, 1, failures // 2), self.rng.integers(k), axis=0)
 
-    def might_gain(self, centers: NDArray, far: Picked, at_least: float) -> bool:
-        """Whether a centre among the far rows would save a fair part of what the least missed one does."""
+    def promise(self, centers: NDArray, far: Picked, at_least: float) -> float:
+        """What a centre among the far rows would save, over what the least missed one does; 0 unless `at_least`."""
         if len(centers) == 1:
-            return False
+            return 0.0
         rows = Sample(far.values, far.weights, far.positions, False)
         grown = Centers(greedy_seeds(rows, len(centers) + 1, self.rng, centers))
         saving = -far.keys.dot(far.weights) - grown.hard_sums(rows.block.values, rows.block.weights).objective
-        return bool(saving > at_least and saving > FAIR_PART * self._losses(Centers(centers)).min())
+        return float(saving / (self._losses(Centers(centers)).min() + 1e-12 * saving)) if saving > at_least else 0.0
 
     def _losses(self, centers: Centers) -> NDArray:
         """How much the objective would rise without each centre, were the others to stay where they are."""
@@ -137,10 +137,9 @@ class SwapSearch:
             candidates = np.argsort(self._losses(kernel), kind="stable")[: 2 * excess]
             keep = np.ones(len(centers), bool)
             pinned: set[int] = set()
-            for centre in candidates:
+            for centre, distances in zip(candidates, kernel.distances(frozen(centers[candidates])), strict=True):
                 if excess and centre not in pinned:
                     keep[centre], excess = False, excess - 1
-                    if excess:
-                        pinned.update(np.argsort(kernel.distances(frozen(centers[[centre]]))[0])[:3])
+                    pinned.update(np.argsort(distances)[:3])
             centers = centers[keep]
         return centers

@@ -35,11 +35,11 @@ class Labeller:
             return {"label": labels}
         block = prepare(values, None, self.dtype).through(self.space.view)
         found = {}
-        if "label" in self.fields or "distance" in self.fields or (self.m is None and "membership" in self.fields):
-            nearest = self.centers.nearest(block.values)
-            found["label"] = nearest.labels
-            if "distance" in self.fields:
-                found["distance"] = self.space.distance(np.sqrt(nearest.best))
+        if "distance" in self.fields:
+            found["label"], best, _ = self.centers.nearest(block.values)
+            found["distance"] = self.space.distance(np.sqrt(best))
+        elif "label" in self.fields or (self.m is None and "membership" in self.fields):
+            found["label"] = self.centers.labels(block.values)
         if "membership" in self.fields:
             hard = self.m is None
             found["membership"] = (

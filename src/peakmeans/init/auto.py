@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.algorithms.loop import Geometry
-from peakmeans.algorithms.swaps import SwapSearch
+from peakmeans.algorithms.swaps import FAIR_PART, SwapSearch
 from peakmeans.init.base import Opening, Request, Start
 from peakmeans.init.prominent import peak_rows
 from peakmeans.kernels.centers import Centers
@@ -26,6 +26,8 @@ SEARCH_PASSES, SEARCH_WORK = 12, (2e9, 1e12)
 POLISH_GAIN, RIVALS = 1e-5, 4
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
+#: Far rows that promise this part of a centre's worth may decide the optimum.
+DECISIVE_PART = 1 / 3
 
 
 def geometry_of(survey: Survey) -> Geometry:
@@ -83,14 +85,12 @@ def _stratified(sample: Sample, centers: NDArray, far: Picked, weights: NDArray)
     k, kernel = len(centers), Centers(centers)
     labels, best, _ = kernel.nearest(sample.block.values)
     own = np.where((best <= -far.keys[-1]) & ~np.isin(sample.positions, far.positions), sample.row_weights, 0)
-    rest = weights - np.bincount(kernel.nearest(frozen(far.values)).labels, far.weights, k)
+    rest = weights - np.bincount(kernel.labels(frozen(far.values)), far.weights, k)
     held = np.bincount(labels, own, k)
-    rows = sample.extended(far, own * (rest / np.where(held > 0, held, np.inf))[labels])
     # A cluster too small for the sample is represented by its centre.
     unseen = np.flatnonzero((held == 0) & (rest > 0))
-    return rows.extended(
-        Picked(unseen, unseen, rest[unseen], centers[unseen].astype(rows.values.dtype)), rows.row_weights
-    )
+    stand_ins = Picked(unseen, unseen, rest[unseen], centers[unseen].astype(sample.values.dtype))
+    return sample.extended([far, stand_ins], own * (rest / np.where(held > 0, held, np.inf))[labels])
 
 
 def reconsider(survey: Survey, totals: Totals, far: Picked, seed: int) -> tuple[Sample, NDArray] | None:
@@ -104,10 +104,10 @@ def reconsider(survey: Survey, totals: Totals, far: Picked, seed: int) -> tuple[
     rows = _stratified(search_rows(survey.projected_sample, k), centers, far, weights)
     with rows.dataset.session() as data:
         search = SwapSearch(rows, data, geometry, rng, _step_budget(survey, len(rows), k))
-        if not search.might_gain(centers, far, LEAST_GAIN * totals.objective):
+        if (promise := search.promise(centers, far, LEAST_GAIN * totals.objective)) < FAIR_PART:
             return None
         first = search.settle(centers)
-        if (found := search.improve(first, patience(k, True))) is first:
+        if (found := search.improve(first, patience(k, promise > DECISIVE_PART))) is first:
             return None
     rows = _stratified(survey.projected_sample, centers, far, weights)
     with rows.dataset.session() as data:

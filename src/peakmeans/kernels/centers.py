@@ -77,6 +77,10 @@ class Centers:
             sound = 1e-18 * len(values) < error < 1e30
         return found.labels[: len(values)] if sound else None
 
+    def labels(self, values: NDArray) -> NDArray:
+        labels = self.unchecked_labels(values)
+        return self.nearest(values).labels if labels is None else labels
+
     def nearest(self, values: NDArray) -> Nearest:
         n = len(values)
         found = _outputs(n, n, values.dtype)
@@ -86,7 +90,7 @@ class Centers:
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
-        table, padded, weights = self._table(), self._layout(_padded, np.float64), or_no_weights(weights)
+        table, padded, weights = self._table(values), self._layout(_padded, np.float64), or_no_weights(weights)
         if labels is not None:
             return Sums(table, adding.add_rows(values, weights, labels, padded, table))
         if self.screens(values.dtype):
@@ -96,7 +100,7 @@ class Centers:
         return Sums(table, nearest.add_to_nearest(values, weights, self._layout(_fours, values.dtype), padded, table))
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
-        table, fours, padded = self._table(), *(self._layout(make, values.dtype) for make in (_fours, _padded))
+        table, fours, padded = self._table(values), *(self._layout(make, values.dtype) for make in (_fours, _padded))
         weights, objective = or_no_weights(weights), 0.0
         if self.multiplies(values.dtype):
             described, left = self._layout(_about_middle, values.dtype), np.ones(len(values), bool)
@@ -121,8 +125,9 @@ class Centers:
         padded = self._layout(_padded, np.float64) if sums.size else NO_SUMS
         return screening.screen(values, weights, described, tuple(found), padded, sums)
 
-    def _table(self) -> NDArray:
-        return _zeros(self.k, self.d, np.float64)
+    def _table(self, values: NDArray) -> NDArray:
+        zeros = scratch.py_func if values.size > 2**16 else np.zeros  # For few rows, aligning costs more than it saves.
+        return zeros(self.k * _stride(self.d), np.float64).reshape(self.k, -1)
 
     def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
         if (layout := self._layouts.get((make, dtype))) is None:
@@ -139,9 +144,8 @@ def _outputs(n_labels: int, n_distances: int, dtype: np.dtype) -> Nearest:
     return Nearest(np.empty(labels, np.int32), np.empty(distances, dtype), np.empty(distances, dtype))
 
 
-def _zeros(k: int, d: int, dtype: Any) -> NDArray:
-    """Laid out like `Sums.table`."""
-    return scratch.py_func(k * ((d + 4 + 7) // 8 * 8), dtype).reshape(k, -1)
+def _stride(d: int) -> int:
+    return (d + 4 + 7) // 8 * 8
 
 
 def _fours(points: NDArray) -> NDArray:
@@ -159,6 +163,7 @@ def _about_middle(points: NDArray) -> tuple[NDArray, ...]:
 
 
 def _padded(points: NDArray) -> NDArray:
-    padded = _zeros(*points.shape, points.dtype)
-    padded[:, : points.shape[1]] = points
+    k, d = points.shape
+    padded = np.zeros((k, _stride(d)), points.dtype)
+    padded[:, :d] = points
     return padded

@@ -48,7 +48,7 @@ def clusters(
     sample = sampler.sample(data.reduce(sampler))
     if not len(sample):
         raise InputError(f"There is no usable row to draw in {data.source.name}{remark}.")
-    labels = Centers(model._points).nearest(sample.block.values).labels
+    labels = Centers(model._points).labels(sample.block.values)
     place, names = _principal_plane(model, sample.values) if chosen is None else _feature_plane(model, chosen)
     steps = [entry["centers"] for entry in model.history_ if "centers" in entry]
     path = np.array([place(space.project(at)) for at in (model.initial_centers_, *steps, model.cluster_centers_)])

@@ -55,7 +55,7 @@ class _Pixels(Statistic[list[tuple[NDArray, NDArray]]]):
 
     def _describe(self, values: NDArray) -> NDArray:
         memberships = [] if self.m is None else [self.centers.memberships(values, self.m)[:, self.shown]]
-        return np.column_stack([self.centers.nearest(values).labels, *memberships]).astype(np.float32)
+        return np.column_stack([self.centers.labels(values), *memberships]).astype(np.float32)
 
 
 def raster(

@@ -43,7 +43,7 @@ class NearestWeights(Statistic[NDArray]):
         self.centers, self.cost = Centers(centers), len(centers) + 8
 
     def summarize(self, block: Block) -> NDArray:
-        return np.bincount(self.centers.nearest(block.values).labels, block.weights, self.centers.k)
+        return np.bincount(self.centers.labels(block.values), block.weights, self.centers.k)
 
     def merge(self, left: NDArray, right: NDArray) -> NDArray:
         return left + right

@@ -92,12 +92,15 @@ class BoundaryMoves(SumsOf):
         return self.recall(block.memo) or self._moves(self.anchor.keep(block)[1])
 
     def _moves(self, kept: _Boundary) -> Sums:
-        labels = self.centers.nearest(kept.values).labels
+        labels, k = self.centers.labels(kept.values), self.centers.k
         moved = np.flatnonzero(labels != kept.labels)
-        values = frozen(kept.values.take(moved, axis=0))
-        weights = None if kept.weights is None else frozen(kept.weights[moved])
-        joined, left = (self.anchor.centers.hard_sums(values, weights, by[moved]) for by in (labels, kept.labels))
-        arrivals = joined.table[:, -3].copy()
-        table = np.subtract(joined.table, left.table, out=joined.table)
-        table[:, -2] = arrivals
-        return Sums(table, joined.objective - left.objective)
+        joined, left = labels[moved], kept.labels[moved]
+        # Each row that moved counts twice: in its new cluster, and against its old one.
+        weights = np.ones(len(moved)) if kept.weights is None else kept.weights[moved]
+        values = frozen(kept.values.take(np.concatenate([moved, moved]), axis=0))
+        sums = self.anchor.centers.hard_sums(
+            values, frozen(np.concatenate([weights, -weights])), np.concatenate([joined, left])
+        )
+        sums.table[:, -2] = arrivals = np.bincount(joined, minlength=k)
+        sums.table[:, -3] = arrivals - np.bincount(left, minlength=k)
+        return sums

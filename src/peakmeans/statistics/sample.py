@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,14 +72,18 @@ class Sample:
             weights = np.maximum(weights[:count], weights[count:].sum() / count)
         return Sample(self.values[:count], weights, self.positions[:count], False)
 
-    def extended(self, rows: Picked, own_weights: NDArray) -> Sample:
+    def extended(self, more: Sequence[Picked], own_weights: NDArray) -> Sample:
         """With further rows, and `own_weights` for the present ones. A row of weight 0 is dropped."""
-        kept = own_weights > 0
+        kept = np.flatnonzero(own_weights > 0)
+        further = np.concatenate([rows.values for rows in more])
+        values = np.empty((len(kept) + len(further), further.shape[1]), np.result_type(self.values, further))
+        self.values.astype(values.dtype, copy=False).take(kept, axis=0, out=values[: len(kept)], mode="clip")
+        values[len(kept) :] = further
         return replace(
             self,
-            values=np.concatenate([self.values[kept], rows.values]),
-            weights=np.concatenate([own_weights[kept], rows.weights]),
-            positions=np.concatenate([self.positions[kept], rows.positions]),
+            values=values,
+            weights=np.concatenate([own_weights[kept], *(rows.weights for rows in more)]),
+            positions=np.concatenate([self.positions[kept], *(rows.positions for rows in more)]),
         )
 
 

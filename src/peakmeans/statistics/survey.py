@@ -85,7 +85,7 @@ def take_survey(
     if (found := len(first_distinct(sample.values, n_clusters))) < n_clusters and not sample.complete:
         rare = data.reduce(DistinctRows(n_clusters))
         found = len(rare.values)
-        sample = sample.extended(rare, sample.row_weights * (moments.weight / sample.row_weights.sum()))
+        sample = sample.extended([rare], sample.row_weights * (moments.weight / sample.row_weights.sum()))
     if found < n_clusters:
         raise InputError(
             f"n_clusters={n_clusters} is more than the {found} distinct rows of {source.name} "

@@ -62,7 +62,7 @@ class _Subject:
         self.strata = Strata(totals.counts, totals.weights, self.centers.d)
 
     def examine(self, block: Block, positions: NDArray, draws: NDArray) -> _Findings:
-        values, labels, memberships = block.values, self.centers.nearest(block.values).labels, np.zeros(4)
+        values, labels, memberships = block.values, self.centers.labels(block.values), np.zeros(4)
         if self.m is not None:
             fours = in_fours(self.centers.points.astype(values.dtype), np.inf)
             add_membership_sums(values, or_no_weights(block.weights), fours, self.centers.k, self.m, memberships)
