@@ -36,8 +36,8 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     )(function)
 
 
-def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A piece of a kernel that makes an array."""
+def allocating(function: Callable[..., Any]) -> Any:
+    """A piece of a kernel that makes an array. Python calls it as `py_func`."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 

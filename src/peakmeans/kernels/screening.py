@@ -132,10 +132,10 @@ def _decide(
         keep_rolled()
         label, least, rest = rank(_lower_bound(products, lane, length, terms, centre), centre, label, least, rest)
     store(labels, lane, label)
-    for row in range(lane, lane + lanes(length)):
+    for at in range(lane, lane + lanes(length)):
         keep_rolled()
-        own = 4 * np.intp(item(labels, row))
-        slopes[np.uintp(row)], doubts[np.uintp(row)] = item(terms, own + 1), item(terms, own + 3)
+        own = 4 * np.intp(item(labels, at))
+        slopes[np.uintp(at)], doubts[np.uintp(at)] = item(terms, own + 1), item(terms, own + 3)
     ceiling = fma(load_as(length, slopes, lane), length * -2.0, least) + load_as(length, doubts, lane)
     if bits(rest <= ceiling):
         rest = fill(length, np.inf)
