@@ -112,7 +112,7 @@ class Block:
 
 def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype, disposable: bool = False) -> Block:
     """Widen stored rows, and set aside those with a missing or non-finite value or weight."""
-    rows = _contiguous(values, dtype)
+    rows = contiguous(values, dtype)
     block = Block(frozen(rows), scratch=rows if disposable or not np.may_share_memory(rows, values) else None)
     if weights is not None:
         block.weights = frozen(np.ascontiguousarray(weights, np.float64))
@@ -130,11 +130,11 @@ def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype, disposabl
     return _in_safe_dtype(block, size)
 
 
-def _contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
+def contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
     if values.flags.c_contiguous or values.strides[0] != values.itemsize:
         return np.ascontiguousarray(values, dtype)
     rows = np.empty(values.shape, dtype)
-    step = max(1024, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
+    step = max(256, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
     for start in range(0, len(values), step):
         transpose(frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step])
     return rows

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.engine.block import prepare
+from peakmeans.engine.block import contiguous, prepare
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
@@ -28,12 +28,12 @@ class Labeller:
     fields: tuple[str, ...]
 
     def __call__(self, values: NDArray) -> dict[str, NDArray]:
-        # Most rows need no preparing, and checking them first would cost a third as much again.
-        ready = self.space.view is None and values.dtype == self.dtype and values.flags.c_contiguous
-        ready &= self.fields == ("label",)
-        if ready and (labels := self.centers.unchecked_labels(frozen(values))) is not None:
+        rows = contiguous(values, self.dtype)
+        # Most rows are clean, and checking them first would cost a third as much again.
+        only_labels = self.fields == ("label",) and self.space.view is None
+        if only_labels and (labels := self.centers.unchecked_labels(frozen(rows))) is not None:
             return {"label": labels}
-        block = prepare(values, None, self.dtype).through(self.space.view)
+        block = prepare(rows, None, self.dtype, not np.may_share_memory(rows, values)).through(self.space.view)
         found = {}
         if "distance" in self.fields:
             found["label"], best, _ = self.centers.nearest(block.values)

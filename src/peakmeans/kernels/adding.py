@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.tiles import round_up
 from peakmeans.kernels.vectors import (
     add_to,
     fill,
@@ -82,7 +81,7 @@ def add_rows(values: NDArray, weights: NDArray, labels: NDArray, centres: NDArra
 def _add_plain_rows_of(
     d: int, zero: Any, values: NDArray, start: int, stop: int, labels: NDArray, sums: NDArray, counts: NDArray
 ) -> None:
-    whole, stride = d & -lanes(zero), round_up(d, lanes(zero))
+    whole, stride = d & -lanes(zero), sums.shape[1]
     for row in range(start, stop):
         keep_rolled()
         label = np.intp(item(labels, row - start))
@@ -95,13 +94,8 @@ def _add_plain_rows_of(
 
 
 @inlined
-def plain_stride(d: int) -> int:
-    return 4 if d <= 4 else round_up(d, 8)
-
-
-@inlined
 def add_plain_rows(values: NDArray, start: int, stop: int, labels: NDArray, sums: NDArray, counts: NDArray) -> None:
-    """Add each row itself to its label's sums, which are `plain_stride` apart, and count it."""
+    """Add each row itself to its label's sums, and count it."""
     d, four = values.shape[1], quad(0.0, 0.0, 0.0, 0.0)
     if d == 4:
         _add_plain_rows_of(np.intp(4), four, values, start, stop, labels, sums, counts)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels.adding import add_plain_rows, add_residuals, plain_stride
+from peakmeans.kernels.adding import add_plain_rows, add_residuals
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.tiles import four_distances, load_tiles, round_up, scratch
-from peakmeans.kernels.vectors import broad, fill, lanes, load_some, maximum, minimum, select, store, total
+from peakmeans.kernels.tiles import four_distances, load_tiles, scratch
+from peakmeans.kernels.vectors import broad, fill, lanes, load_as, load_some, maximum, minimum, select, store, total
 
 #: Rows are labelled and then summed this many at a time, while they are still in cache.
 STRIP = 128
@@ -46,7 +46,7 @@ def find_nearest(values: NDArray, fours: NDArray, labels: NDArray, best: NDArray
     """Write each row's label and two least squared distances."""
     n, d = values.shape
     rows = lanes(broad(values))
-    tile = scratch(round_up(d, 4) * rows, values.dtype)
+    tile = scratch(d * rows, values.dtype)
     for first in range(0, n, rows):
         label, least, next_least = _label(values, first, fours, tile)
         store(labels, first, label)
@@ -59,7 +59,7 @@ def find_labels(values: NDArray, fours: NDArray, labels: NDArray) -> float:
     """Write each row's label. Return the sum of the least squared distances, which shows any row that is not finite."""
     n, d = values.shape
     errors = broad(values)
-    tile = scratch(round_up(d, 4) * lanes(errors), values.dtype)
+    tile = scratch(d * lanes(errors), values.dtype)
     for first in range(0, n, lanes(errors)):
         label, least, _ = _label(values, first, fours, tile)
         store(labels, first, label)
@@ -71,16 +71,19 @@ def find_labels(values: NDArray, fours: NDArray, labels: NDArray) -> float:
 def add_to_nearest(values: NDArray, weights: NDArray, fours: NDArray, centres: NDArray, sums: NDArray) -> float:
     """`find_labels` and `add_rows` in one read, into `sums` of zeros."""
     n, d = values.shape
-    k, rows, stride = len(sums), lanes(broad(values)), plain_stride(d)
+    k, stride = sums.shape
+    rows, copies = lanes(broad(values)), COPIES if sums.size <= 512 and n >= 2048 else 1
+    tile, best = scratch(d * rows, values.dtype), scratch(STRIP, values.dtype)
+    own_sums, own_centres = scratch(copies * sums.size, np.float64).reshape(-1, stride), np.empty((copies * k, stride))
+    labels, counts = np.empty(STRIP, np.int32), np.zeros(copies * k, np.int64)
+    for row in range(copies * k):
+        for column in range(stride):
+            own_centres[row, column] = centres[row % k, column]
+    for lane in range(rows):
+        best[lane] = lane % copies * k
+    copy, error = load_as(broad(values), best, 0), 0.0
     # float64 has digits enough to add float32 rows as they are, and subtract the centres once at the end.
     plain = values.itemsize == 4 and not weights.size
-    copies = 0 if not plain else COPIES if k * stride <= 256 else 1
-    tile, best = scratch(round_up(d, 4) * rows, values.dtype), scratch(STRIP, values.dtype)
-    plain_sums, counts = scratch(copies * k * stride, np.float64), np.zeros(copies * k, np.int64)
-    labels = np.empty(STRIP, np.int32)
-    for lane in range(rows):
-        best[lane] = lane % max(copies, 1) * k
-    copy, error = load_some(broad(values), best, 0, rows), 0.0
     for start in range(0, n, STRIP):
         stop = min(start + STRIP, n)
         for first in range(start, stop, rows):
@@ -88,17 +91,17 @@ def add_to_nearest(values: NDArray, weights: NDArray, fours: NDArray, centres: N
             store(labels, first - start, label + copy)
             store(best, first - start, least)
         if not plain:
-            error += add_residuals(values, weights, start, stop, labels, centres, sums)
+            error += add_residuals(values, weights, start, stop, labels, own_centres, own_sums)
             continue
         errors = fill(best, 0.0)
         for at in range(0, stop - start, lanes(errors)):
             errors = errors + load_some(errors, best, at, stop - start - at)
         error += total(errors)
-        add_plain_rows(values, start, stop, labels, plain_sums, counts)
+        add_plain_rows(values, start, stop, labels, own_sums, counts)
     for row in range(copies * k):
+        own_sums[row, -4] += counts[row]
+        own_sums[row, -3] += counts[row]
         centre = row % k
-        sums[centre, -4] += counts[row]
-        sums[centre, -3] += counts[row]
-        for feature in range(d):
-            sums[centre, feature] += plain_sums[row * stride + feature] - counts[row] * centres[centre, feature]
+        for column in range(stride):
+            sums[centre, column] += own_sums[row, column] - counts[row] * centres[centre, column]
     return error

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
-from peakmeans.kernels.tiles import four_distances, load_tile, round_up, scratch
+from peakmeans.kernels.tiles import four_distances, load_tile, scratch
 from peakmeans.kernels.vectors import fill, fma, lanes, load, minimum, store, total
 
 
@@ -22,7 +22,7 @@ def add_seeds(values: NDArray, weights: NDArray, closest: NDArray, draws: NDArra
     steps, trials = draws.shape
     width = lanes(values)
     count, size = len(closest) // width, d * width
-    tiles = scratch((count - 1) * size + round_up(d, 4) * width, values.dtype)
+    tiles = scratch(count * size, values.dtype)
     for t in range(count):
         load_tile(values, t * width, tiles, t * size, width)
     fours, after = np.empty((trials // 4, d, 4), values.dtype), scratch(count * trials * width, values.dtype)

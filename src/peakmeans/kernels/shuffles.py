@@ -28,8 +28,8 @@ def _transpose_fours(e: Emitter, vectors: Sequence[Any]) -> list[Any]:
 
 
 @intrinsic
-def load_columns(_: Any, array: Any, offset: Any, stride: Any, present: Any) -> Any:
-    """Four neighbouring columns as four wide vectors of rows; those past the first `present` are zero."""
+def load_columns(_: Any, array: Any, offset: Any, stride: Any) -> Any:
+    """Four neighbouring columns as four wide vectors of rows."""
     kind = wide(array)
 
     def body(e: Emitter) -> Any:
@@ -39,7 +39,7 @@ def load_columns(_: Any, array: Any, offset: Any, stride: Any, present: Any) -> 
         starts = list(accumulate([step] * (kind.count - 1), e.builder.add, initial=start))
 
         def rows(first: int) -> Any:
-            parts = [e.load(0, at, 4, e.scalar(3)) for at in starts[first::4]]
+            parts = [e.load(0, at, 4) for at in starts[first::4]]
             while len(parts) > 1:
                 both = range(2 * parts[0].type.count)
                 parts = [e.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
@@ -47,7 +47,7 @@ def load_columns(_: Any, array: Any, offset: Any, stride: Any, present: Any) -> 
 
         return e.context.make_tuple(e.builder, e.result, _transpose_fours(e, [rows(i) for i in range(4)]))
 
-    return emit(types.UniTuple(kind, 4), [array, offset, stride, present], body)
+    return emit(types.UniTuple(kind, 4), [array, offset, stride], body)
 
 
 @intrinsic

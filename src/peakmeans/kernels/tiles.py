@@ -36,27 +36,26 @@ def store_four(tile: NDArray, at: int, step: int, columns: Any) -> None:
 
 @inlined
 def load_tile(values: NDArray, first: int, tile: NDArray, at: int, step: int) -> None:
-    """Transpose the rows from `first` into `tile[at:]`, with features `step` apart and zeros up to a multiple of four.
+    """Transpose the rows from `first` into `tile[at:]`, with features `step` apart.
 
     Past the end of `values`, lanes repeat the last row.
     """
     n, d = values.shape
     width = lanes(values)
-    if first + width > n:
+    if (first + width) * d + (-d & 3) > n * d:  # The last columns are loaded with the start of the next row.
         for feature in range(d):
             for lane in range(width):
                 keep_rolled()
                 tile.flat[at + feature * step + lane] = values[min(first + lane, n - 1), feature]
         return
-    whole = d & -4
     ahead = (first + width) * d + 32 * width
-    for feature in range(0, whole, 4):
-        # The arithmetic on this tile is long enough for the hardware's own prefetching to stop.
-        for line in range(4):
-            prefetch(values, ahead + (feature + line) * width)
-        store_four(tile, at + feature * step, step, load_columns(values, first * d + feature, d, 4))
-    if whole < d:
-        store_four(tile, at + whole * step, step, load_columns(values, first * d + whole, d, d - whole))
+    for feature in range(0, d, 4):
+        columns = load_columns(values, first * d + feature, d)
+        for i in range(4):
+            if feature + i < d:
+                # The arithmetic on this tile is long enough for the hardware's own prefetching to stop.
+                prefetch(values, ahead + (feature + i) * width)
+                store(tile, at + (feature + i) * step, columns[i])
 
 
 @inlined
@@ -110,7 +109,7 @@ def transpose(source: NDArray, out: NDArray) -> None:
         for first in range(0, n, width):
             done = whole if first + width <= n else start
             for column in range(start, done, 4):
-                columns = load_columns(source, first * d + column, d, 4)
+                columns = load_columns(source, first * d + column, d)
                 for i in range(4):
                     store(out, (column + i) * n + first, columns[i])
             if done < stop:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
 from peakmeans.kernels.power import exp2, log2
-from peakmeans.kernels.tiles import all_distances, load_tile, round_up, scratch
+from peakmeans.kernels.tiles import all_distances, load_tile, scratch
 from peakmeans.kernels.vectors import (
     add_to,
     fill,
@@ -36,7 +36,7 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
     """
     n, d = values.shape
     width = lanes(values)
-    tile, table = scratch(round_up(d, 4) * width, values.dtype), scratch(4 * len(fours) * width, values.dtype)
+    tile, table = scratch(d * width, values.dtype), scratch(4 * len(fours) * width, values.dtype)
     by_row, found = np.empty((4, width)), quad(0.0, 0.0, 0.0, 0.0)
     for first in range(0, n, width):
         load_tile(values, first, tile, np.intp(0), width)
@@ -96,7 +96,7 @@ def mean_distances(
     """
     n, d = probes.shape
     width = lanes(probes)
-    tile, table = scratch(round_up(d, 4) * width, probes.dtype), scratch(4 * len(fours) * width, probes.dtype)
+    tile, table = scratch(d * width, probes.dtype), scratch(4 * len(fours) * width, probes.dtype)
     for first in range(0, n, width):
         load_tile(probes, first, tile, np.intp(0), width)
         all_distances(fill(probes, 0.0), tile, np.intp(0), width, fours, table)
