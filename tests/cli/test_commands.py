@@ -173,6 +173,17 @@ def test_a_result_goes_to_an_object_store_and_back(cli, customers, monkeypatch):
         assert_array_equal(stored, pd.read_parquet("again.parquet"))
         s3.invalidate_cache()
         assert s3.ls("results") == ["results/out"]
+        # Were the options not to reach the checkpoint, it would go to this closed port.
+        monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "other")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "other")
+        for line in (
+            f"{FIT} --checkpoint s3://results/fit",
+            "sweep customers.parquet -k 2..3 --checkpoint s3://results/k",
+        ):
+            assert cli(line, *words).status == 0
+        s3.invalidate_cache()
+        assert s3.ls("results") == ["results/fit", "results/k", "results/out"]
         assert not any(b"s3cret" in content for content in s3.cat("results", recursive=True, on_error="omit").values())
     finally:
         server.stop()

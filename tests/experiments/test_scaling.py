@@ -11,7 +11,7 @@ import peakmeans as pm
 from peakmeans.engine import link
 from peakmeans.errors import InputError, OutputExistsError
 from peakmeans.experiments.projection import Rates, project
-from peakmeans.experiments.scaling import FILES, Scaling
+from peakmeans.experiments.scaling_result import FILES, Scaling
 
 RATES = Rates(1e-7, 2e-7, 0.01, 1e-3, rows=10**8, partitions=400, row_bytes=64, workers=2, threads=2)
 

@@ -119,6 +119,8 @@ class Modelling:
             if name in ("init", "metric") and values.is_matrix(text):
                 features = dataset.source.feature_names if dataset else None
                 return values.matrix(text, reading.storage_for(text, data), features, square=name == "metric")
+            if name == "checkpoint":
+                return reading.locate(text, data)
             return PARSERS[name](text) if name in PARSERS else text
 
         given = {name: parse(name, text) for name, text in vars(self).items() if text is not None}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
@@ -20,81 +19,15 @@ from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
 from peakmeans.estimators.kmeans import KMeans
 from peakmeans.estimators.settings import check_choice, check_count
-from peakmeans.experiments.projection import PARTS, Rates, project
-from peakmeans.experiments.report import write_csv
+from peakmeans.experiments.projection import Rates, project
+from peakmeans.experiments.scaling_result import Scaling
 from peakmeans.experiments.stopwatch import leading, seconds_per_task, timed_passes
 from peakmeans.experiments.synthetic import generate
-from peakmeans.outputs.staging import check_target, staged
-from peakmeans.sources.location import Location
 from peakmeans.statistics.totals import FuzzySums, HardSums
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 EXPERIMENTS = ("strong", "weak", "size")
-FILES = ("runs.csv", "table.csv", "projection.csv", "scaling.png")
 SIZE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 MAX_REPEATS = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """What `scale` measured. All seconds are wall time for one pass; reading, computing and scheduling add up to it."""
-
-    #: A row for each timed pass: experiment, workers, threads, rows, repeat, seconds and its three parts.
-    runs: pd.DataFrame
-    #: Not measured: the same columns for 1,000 workers, worked out from the measured costs, with `limit` and `why`.
-    projection: pd.DataFrame
-    #: What a whole fit spent on the client alone, loading its kernels included. More workers do not shorten it.
-    serial_seconds: float
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row for each point, with means. Speed-up is rows per second over those of the experiment's first point."""
-        means = {name: (name, "mean") for name in ("seconds", *PARTS)}
-        points = self.runs.groupby(["experiment", "workers", "threads", "rows"], sort=False, as_index=False)
-        table = points.agg(**means, fastest=("seconds", "min"), slowest=("seconds", "max"))
-        first = table.groupby("experiment").transform("first")
-        table["speed_up"] = (table["rows"] / table["seconds"]) / (first["rows"] / first["seconds"])
-        table["efficiency"] = table["speed_up"] * first["threads"] / table["threads"]
-        return table
-
-    @property
-    def remarks(self) -> list[str]:
-        """The projection, in words."""
-        return [
-            *(
-                f"Projection (not measured), {row['experiment']} scaling to {row['workers']:,} workers: "
-                f"{row['rows']:,} rows in {row['seconds']:.3g} s a pass, at {row['efficiency']:.1%} efficiency. "
-                f"Limit: {row['limit']}. {row['why']}"
-                for row in self.projection.to_dict("records")
-            ),
-            f"A fit also spends {self.serial_seconds:.2g} s on the client, whatever the number of workers.",
-        ]
-
-    def figure(self) -> Figure:
-        from peakmeans.plots.scaling import scaling
-
-        return scaling(self)
-
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write `FILES` into the folder."""
-        from peakmeans.plots.style import png
-
-        *tables, picture = targets(folder, overwrite)
-        image = png(self.figure(), 150)
-        for frame, target in zip((self.runs, self.table, self.projection), tables, strict=True):
-            write_csv(frame, target, overwrite)
-        with staged(picture, overwrite=overwrite) as stage, stage.writing():
-            stage.fs.pipe_file(stage.path, image)
-
-    def __repr__(self) -> str:
-        return "\n".join([self.table.to_string(index=False, float_format="{:.3g}".format), *self.remarks])
-
-
-def targets(folder: str | os.PathLike[str], overwrite: bool = False) -> list[Location]:
-    """Where `Scaling.save` would write. Call it first, to be refused before the long work."""
-    return [check_target(Location(folder) / name, overwrite=overwrite) for name in FILES]
 
 
 def scale(

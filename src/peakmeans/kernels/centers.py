@@ -1,4 +1,4 @@
-"""Centres, laid out for the kernels. This is the face that the layers above use."""
+"""Centres, and which kernel to use with them. This is the face that the layers above use."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels import adding, fuzzy, fuzzy_products, nearest, screening
+from peakmeans.kernels import adding, fuzzy, fuzzy_products, layouts, nearest, screening
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.tiles import scratch
 
@@ -38,14 +38,6 @@ class Sums(NamedTuple):
     objective: float
 
 
-def in_fours(rows: NDArray, padding: float) -> NDArray:
-    """Interleave the rows four at a time: the order in which the kernels read centres."""
-    k, d = rows.shape
-    padded = np.full(((k + 3) // 4 * 4, d), padding, rows.dtype)
-    padded[:k] = rows
-    return frozen(padded.reshape(-1, 4, d).transpose(0, 2, 1).copy())
-
-
 class Centers:
     """Fixed centres. Rows must be finite, C-contiguous and `frozen`; weights are float64 or None."""
 
@@ -70,10 +62,10 @@ class Centers:
         """The labels of rows that may be anything; None unless all prove finite and of a size that squares well."""
         found = _outputs(len(values), 0, values.dtype)
         if self.screens(values.dtype):
-            unit = self._layout(screening.describe, values.dtype)[2]
+            unit = self._layout(layouts.for_screening, values.dtype)[2]
             sound = 1e-9 < unit < 1e14 and self._screen(values, NO_WEIGHTS, found, NO_SUMS) == 0
         else:
-            error = nearest.find_labels(values, self._layout(_fours, values.dtype), found.labels)
+            error = nearest.find_labels(values, self._layout(layouts.for_distances, values.dtype), found.labels)
             sound = 1e-18 * len(values) < error < 1e30
         return found.labels[: len(values)] if sound else None
 
@@ -85,25 +77,35 @@ class Centers:
         n = len(values)
         found = _outputs(n, n, values.dtype)
         if not self.screens(values.dtype) or math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS)):
-            nearest.find_nearest(values, self._layout(_fours, values.dtype), *found)
+            nearest.find_nearest(values, self._layout(layouts.for_distances, values.dtype), *found)
         return Nearest(found.labels[:n], found.best[:n], found.second[:n])
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
-        table, padded, weights = self._table(values), self._layout(_padded, np.float64), or_no_weights(weights)
+        table, padded, weights = (
+            self._table(values),
+            self._layout(layouts.like_table, np.float64),
+            or_no_weights(weights),
+        )
         if labels is not None:
             return Sums(table, adding.add_rows(values, weights, labels, padded, table))
         if self.screens(values.dtype):
             if not math.isnan(objective := self._screen(values, weights, _outputs(0, 0, values.dtype), table)):
                 return Sums(table, objective)
             table[:] = 0
-        return Sums(table, nearest.add_to_nearest(values, weights, self._layout(_fours, values.dtype), padded, table))
+        return Sums(
+            table,
+            nearest.add_to_nearest(values, weights, self._layout(layouts.for_distances, values.dtype), padded, table),
+        )
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
-        table, fours, padded = self._table(values), *(self._layout(make, values.dtype) for make in (_fours, _padded))
+        table, fours, padded = (
+            self._table(values),
+            *(self._layout(make, values.dtype) for make in (layouts.for_distances, layouts.like_table)),
+        )
         weights, objective = or_no_weights(weights), 0.0
         if self.multiplies(values.dtype):
-            described, left = self._layout(_about_middle, values.dtype), np.ones(len(values), bool)
+            described, left = self._layout(layouts.for_products, values.dtype), np.ones(len(values), bool)
             objective = fuzzy_products.add_fuzzy_rows(values, weights, *described, float(m), table, left)
             if not left.all():
                 values, weights = frozen(values[left]), frozen(weights[left]) if weights.size else weights
@@ -113,7 +115,7 @@ class Centers:
 
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
-        fuzzy.tabulate(values, self._layout(_fours, values.dtype), float(m), out)
+        fuzzy.tabulate(values, self._layout(layouts.for_distances, values.dtype), float(m), out)
         return out
 
     def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:
@@ -121,13 +123,13 @@ class Centers:
         return self.memberships(values, 0, out)
 
     def _screen(self, values: NDArray, weights: NDArray, found: Nearest, sums: NDArray) -> float:
-        described = self._layout(screening.describe, values.dtype)
-        padded = self._layout(_padded, np.float64) if sums.size else NO_SUMS
+        described = self._layout(layouts.for_screening, values.dtype)
+        padded = self._layout(layouts.like_table, np.float64) if sums.size else NO_SUMS
         return screening.screen(values, weights, described, tuple(found), padded, sums)
 
     def _table(self, values: NDArray) -> NDArray:
         zeros = scratch.py_func if values.size > 2**16 else np.zeros  # For few rows, aligning costs more than it saves.
-        return zeros(self.k * _stride(self.d), np.float64).reshape(self.k, -1)
+        return zeros(self.k * layouts.table_stride(self.d), np.float64).reshape(self.k, -1)
 
     def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
         if (layout := self._layouts.get((make, dtype))) is None:
@@ -142,28 +144,3 @@ def or_no_weights(weights: NDArray | None) -> NDArray:
 def _outputs(n_labels: int, n_distances: int, dtype: np.dtype) -> Nearest:
     labels, distances = (-(-n // screening.ROWS) * screening.ROWS for n in (n_labels, n_distances))  # Whole vectors.
     return Nearest(np.empty(labels, np.int32), np.empty(distances, dtype), np.empty(distances, dtype))
-
-
-def _stride(d: int) -> int:
-    return (d + 4 + 7) // 8 * 8
-
-
-def _fours(points: NDArray) -> NDArray:
-    return in_fours(points, np.inf)
-
-
-def _about_middle(points: NDArray) -> tuple[NDArray, ...]:
-    """The arguments of `fuzzy_products.add_fuzzy_rows` that describe the centres."""
-    origin = screening.middle_of(points)
-    offsets = points - origin.astype(np.float64)
-    squares = np.zeros((len(points) + 3) // 4 * 4, points.dtype)
-    with np.errstate(over="ignore"):
-        squares[: len(points)] = np.einsum("ij,ij->i", offsets, offsets)
-        return origin, offsets, squares, in_fours((-2 * offsets).astype(points.dtype), 0)
-
-
-def _padded(points: NDArray) -> NDArray:
-    k, d = points.shape
-    padded = np.zeros((k, _stride(d)), points.dtype)
-    padded[:, :d] = points
-    return padded

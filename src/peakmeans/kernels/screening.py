@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.adding import add_residuals
 from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.layouts import LENGTH
 from peakmeans.kernels.nearest import rank
 from peakmeans.kernels.shuffles import add_pair_products, rounded_pairs
 from peakmeans.kernels.tiles import load_tile, scratch, store_four
@@ -37,7 +38,6 @@ from peakmeans.kernels.vectors import (
     total,
 )
 
-LENGTH = 32_000.0
 #: Rows that share each block of centres while it is in cache.
 ROWS = 64
 
@@ -160,7 +160,7 @@ def screen(values: NDArray, weights: NDArray, described: Any, found: Any, padded
     """Write each row's label, least squared distance, and a tight lower bound of the next; and add the rows to `sums`.
 
     Outputs that are empty are left out. Return Σ w ‖x − v‖² if there are sums, and NaN on meeting a row too long
-    to square. `described` is what `describe` gives for the centres.
+    to square. `described` is what `layouts.for_screening` gives for the centres.
     """
     centres, origin, unit, fours, terms = described
     all_labels, all_best, all_second = found
@@ -188,44 +188,3 @@ def screen(values: NDArray, weights: NDArray, described: Any, found: Any, padded
         if sums.size:
             error += add_residuals(values, weights, start, start + count, labels, padded, sums)
     return error
-
-
-@kernel
-def quantize(centres: NDArray, origin: NDArray, fours: NDArray, norms: NDArray) -> None:
-    """Write the centres' directions, in the order in which `screen` reads them, and their distances from the origin."""
-    k, d = centres.shape
-    for centre in range(k):
-        squares = 0.0
-        for feature in range(d):
-            squares += (np.float64(centres[centre, feature]) - origin[feature]) ** 2
-        norms[centre] = np.sqrt(squares)
-        scale = LENGTH / norms[centre] if squares > 0 else 0.0
-        for feature in range(d):
-            offset = np.float64(centres[centre, feature]) - origin[feature]
-            fours[centre // 4, feature // 2, centre % 4, feature % 2] = np.rint(offset * scale)
-
-
-def describe(centres: NDArray) -> tuple[Any, ...]:
-    """The centres, the origin, a unit of length, the centres' directions, and their terms.
-
-    The terms are, in that unit: the factor that turns an integer product into −2 x·v / ‖x‖; minus that value's
-    greatest error; a lower bound of ‖v‖²; and the gap to its upper bound.
-    """
-    k, d = centres.shape
-    origin, fours = np.zeros((d + 3) // 4 * 4, centres.dtype), np.zeros(((k + 3) // 4, (d + 1) // 2, 4, 2), np.int16)
-    origin[:d], norms = middle_of(centres), np.empty(k)
-    quantize(centres, origin, fours, norms)
-    ordered = np.sort(norms)
-    unit = float(max(ordered[k // 2], ordered[-1] * 1e-15)) or 1.0  # Squares must fit float32.
-    norms /= unit
-    rounding = 4e-6 + d * 3e-8  # Of float32 arithmetic, relative.
-    slack, squares = d**0.5 / LENGTH * 1.01 + rounding, norms * norms
-    doubt, terms = rounding * squares + 1e-35, np.empty((k, 4), np.float32)
-    terms.T[:] = norms * (-2 / LENGTH**2), norms * (-2 * slack), squares - doubt, 2 * doubt
-    return centres, origin, unit, fours.view(np.int32)[..., 0], terms
-
-
-def middle_of(centres: NDArray) -> NDArray:
-    """A median, because one far centre would drag a mean away from the rows."""
-    some = np.sort(centres[:: max(1, len(centres) // 16)], axis=0)
-    return some[len(some) // 2]

@@ -16,8 +16,9 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic, Together
 from peakmeans.engine.plans import Plan
 from peakmeans.errors import InputError
-from peakmeans.kernels.centers import Centers, Sums, in_fours, or_no_weights
+from peakmeans.kernels.centers import Centers, Sums, or_no_weights
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.layouts import in_fours
 from peakmeans.kernels.validity import add_membership_sums, add_scatter
 from peakmeans.statistics.sample import uniform_draws
 from peakmeans.statistics.totals import HardSums, Totals

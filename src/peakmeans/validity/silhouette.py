@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
-from peakmeans.kernels.centers import in_fours
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.layouts import in_fours
 from peakmeans.kernels.validity import mean_distances
 
 #: The sample's size, in rows and in values; but no cluster is cut to fewer than LEAST_ROWS.

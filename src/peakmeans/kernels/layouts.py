@@ -1,0 +1,88 @@
+"""Centres in the forms in which the kernels read them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.compiling import frozen, kernel
+
+#: Of a direction in int16.
+LENGTH = 32_000.0
+
+
+def in_fours(rows: NDArray, padding: float) -> NDArray:
+    """Interleave the rows four at a time: the order in which the kernels read centres."""
+    k, d = rows.shape
+    padded = np.full(((k + 3) // 4 * 4, d), padding, rows.dtype)
+    padded[:k] = rows
+    return frozen(padded.reshape(-1, 4, d).transpose(0, 2, 1).copy())
+
+
+def table_stride(d: int) -> int:
+    """Of `Sums.table`: whole cache lines."""
+    return (d + 4 + 7) // 8 * 8
+
+
+def for_distances(points: NDArray) -> NDArray:
+    return in_fours(points, np.inf)
+
+
+def for_products(points: NDArray) -> tuple[NDArray, ...]:
+    """The arguments of `fuzzy_products.add_fuzzy_rows` that describe the centres."""
+    origin = _middle(points)
+    offsets = points - origin.astype(np.float64)
+    squares = np.zeros((len(points) + 3) // 4 * 4, points.dtype)
+    with np.errstate(over="ignore"):
+        squares[: len(points)] = np.einsum("ij,ij->i", offsets, offsets)
+        return origin, offsets, squares, in_fours((-2 * offsets).astype(points.dtype), 0)
+
+
+def like_table(points: NDArray) -> NDArray:
+    k, d = points.shape
+    padded = np.zeros((k, table_stride(d)), points.dtype)
+    padded[:, :d] = points
+    return padded
+
+
+@kernel
+def _quantize(centres: NDArray, origin: NDArray, fours: NDArray, norms: NDArray) -> None:
+    """Write the centres' directions, in the order in which `screening.py` reads them, and their distances from the origin."""
+    k, d = centres.shape
+    for centre in range(k):
+        squares = 0.0
+        for feature in range(d):
+            squares += (np.float64(centres[centre, feature]) - origin[feature]) ** 2
+        norms[centre] = np.sqrt(squares)
+        scale = LENGTH / norms[centre] if squares > 0 else 0.0
+        for feature in range(d):
+            offset = np.float64(centres[centre, feature]) - origin[feature]
+            fours[centre // 4, feature // 2, centre % 4, feature % 2] = np.rint(offset * scale)
+
+
+def for_screening(centres: NDArray) -> tuple[Any, ...]:
+    """The centres, the origin, a unit of length, the centres' directions, and their terms.
+
+    The terms are, in that unit: the factor that turns an integer product into −2 x·v / ‖x‖; minus that value's
+    greatest error; a lower bound of ‖v‖²; and the gap to its upper bound.
+    """
+    k, d = centres.shape
+    origin, fours = np.zeros((d + 3) // 4 * 4, centres.dtype), np.zeros(((k + 3) // 4, (d + 1) // 2, 4, 2), np.int16)
+    origin[:d], norms = _middle(centres), np.empty(k)
+    _quantize(centres, origin, fours, norms)
+    ordered = np.sort(norms)
+    unit = float(max(ordered[k // 2], ordered[-1] * 1e-15)) or 1.0  # Squares must fit float32.
+    norms /= unit
+    rounding = 4e-6 + d * 3e-8  # Of float32 arithmetic, relative.
+    slack, squares = d**0.5 / LENGTH * 1.01 + rounding, norms * norms
+    doubt, terms = rounding * squares + 1e-35, np.empty((k, 4), np.float32)
+    terms.T[:] = norms * (-2 / LENGTH**2), norms * (-2 * slack), squares - doubt, 2 * doubt
+    return centres, origin, unit, fours.view(np.int32)[..., 0], terms
+
+
+def _middle(centres: NDArray) -> NDArray:
+    """A median, because one far centre would drag a mean away from the rows."""
+    some = np.sort(centres[:: max(1, len(centres) // 16)], axis=0)
+    return some[len(some) // 2]
