@@ -49,7 +49,7 @@ def like_table(points: NDArray) -> NDArray:
 
 @kernel
 def _quantize(centres: NDArray, origin: NDArray, fours: NDArray, norms: NDArray) -> None:
-    """Write the centres' directions, in the order in which `screening.py` reads them, and their distances from the origin."""
+    """Write the centres' directions, four centres and two features at a time, and their distances from the origin."""
     k, d = centres.shape
     for centre in range(k):
         squares = 0.0
