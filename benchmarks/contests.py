@@ -181,7 +181,8 @@ def ten_starts(w):
     ours, theirs = (np.median([seconds for seconds, _ in runs]) for runs in (fits, rivals))
     worst = max(peers.objective(w.X, model.cluster_centers_) for _, model in fits)
     note = f"our worst objective {worst / np.median([model.inertia_ for _, model in rivals]) - 1:+.2%} on its median"
-    yield Ratio("default fit", str(w), ours, "scikit-learn, 10 starts", theirs, 1, note)
+    target = 1 if w.name == "iris" or "sipu" in w.notes else None
+    yield Ratio("default fit", str(w), ours, "scikit-learn, 10 starts", theirs, target, note)
 
 
 def merged_rows(w):

@@ -4,8 +4,8 @@
     python benchmarks/grid.py lloyd fcm --on A B       # some contests, on some data
     python benchmarks/grid.py --on drawn --seed 7      # every contest that takes shapes drawn from a seed
 
-The data sets are the shapes A to F, `photographs`, `skin`, `embeddings`, `drawn`, and the folders `uci`, `large` and
-`sipu` of $PEAKMEANS_SHARED/data. The peers are listed in benchmarks/requirements.txt.
+The data sets are the shapes A to F, `photographs`, `skin`, `embeddings`, `drawn`, `corners`, and the folders `uci`,
+`large` and `sipu` of $PEAKMEANS_SHARED/data. The peers are listed in benchmarks/requirements.txt.
 """
 
 import argparse
@@ -19,15 +19,15 @@ from ratios import report
 
 import peakmeans as pm
 
-SHAPES, FOLDERS = list("ABCDEF"), ["uci", "large", "sipu"]
+SHAPES, DRAWN, FOLDERS = list("ABCDEF"), ["drawn", "corners"], ["uci", "large", "sipu"]
 #: Each contest's module, and the data that it runs on unless told otherwise.
 CONTESTS = {
     "lloyd": ("contests", [*"ABCDE", "embeddings"]),
-    "fcm": ("contests", [*"ABCDE", "drawn"]),
-    "default_fit": ("contests", [*SHAPES, "photographs", "skin", "embeddings", "drawn"]),
-    "per_row": ("contests", [*"ABCDE", "photographs", "embeddings", "drawn"]),
-    "polygons": ("contests", [*SHAPES, "drawn"]),
-    "the_rest": ("contests", ["B", "drawn"]),
+    "fcm": ("contests", [*"ABCDE", *DRAWN]),
+    "default_fit": ("contests", [*SHAPES, "photographs", "skin", "embeddings", *DRAWN]),
+    "per_row": ("contests", [*"ABCDE", "photographs", "embeddings", *DRAWN]),
+    "polygons": ("contests", [*SHAPES, *DRAWN]),
+    "the_rest": ("contests", ["B", "photographs"]),
     "ten_starts": ("contests", FOLDERS),
     "fcm_to_convergence": ("contests", ["F"]),
     "merged_rows": ("contests", ["photographs"]),
@@ -41,6 +41,8 @@ CONTESTS = {
 def load(name, arguments):
     if name == "drawn":
         return workloads.drawn(arguments.seed, arguments.count, arguments.budget)
+    if name == "corners":
+        return workloads.corners(arguments.seed)
     if name in (*FOLDERS, "skin") and "PEAKMEANS_SHARED" not in os.environ:
         print(f"Skipping {name}: PEAKMEANS_SHARED is not set.")
         return []
@@ -54,6 +56,7 @@ def warm_up():
         X[0] = np.nan
         for metric in ("standardized", "cosine"):
             pm.KMeans(70, init="inofrep", max_iter=2, metric=metric).fit(X).transform(X)
+            pm.FuzzyCMeans(70, m=2, init="random", n_init=1, max_iter=1, metric=metric).fit(X)
             pm.FuzzyCMeans(2, m=1.01, metric=metric).fit(X).validity(X)
         pm.frequency_polygons(X)
 

@@ -68,14 +68,25 @@ def drawn(seed, count, budget):
         few_distinct = (d < 3 and metric == "cosine") or (dtype == "uint8" and k > 20**d) or k > 500**d
         if n * (d + 4) * (k + 8) > budget or n < 8 * max(k, d) or few_distinct:
             continue
-        X, _ = blobs(n, d, k, rng.choice([2.5, 6.0]) / d**0.5 * k ** (1 / d) / 1.5, rng)
-        if dtype == "uint8":
-            X = (X * (120 / np.abs(X).max()) + 128).round()
-        fortran = rng.random() < 0.25
-        weights = rng.uniform(0.5, 2, n) if rng.random() < 0.25 else None
-        X, m = X.astype(dtype, order="F" if fortran else "C"), float(rng.choice([1.3, 2.7]))
         count -= 1
-        yield Workload(f"seed {seed}", X, k, None, weights, metric, m, ["Fortran"] * fortran)
+        yield _dressed(f"seed {seed}", n, d, k, dtype, metric, rng)
+
+
+def corners(seed):
+    """The most rows, features and clusters, which draws within a budget seldom reach."""
+    rng = np.random.default_rng(seed)
+    for n, d, k, dtype in (10**8, 3, 5, "uint8"), (100_003, 1536, 13, "float16"), (100_003, 5, 4096, "float32"):
+        yield _dressed("corner", n, d, k, dtype, "euclidean", rng)
+
+
+def _dressed(name, n, d, k, dtype, metric, rng):
+    X, _ = blobs(n, d, k, rng.choice([2.5, 6.0]) / d**0.5 * k ** (1 / d) / 1.5, rng)
+    if dtype == "uint8":
+        X = (X * (120 / np.abs(X).max()) + 128).round()
+    fortran = rng.random() < 0.25
+    weights = rng.uniform(0.5, 2, n) if rng.random() < 0.25 else None
+    X, m = X.astype(dtype, order="F" if fortran else "C"), float(rng.choice([1.3, 2.7]))
+    return Workload(name, X, k, None, weights, metric, m, ["Fortran"] * fortran)
 
 
 def public_sets(folder):
@@ -84,7 +95,7 @@ def public_sets(folder):
         frame = pd.read_csv(path)
         features = frame.iloc[:, :-1].astype(float)
         means = features.groupby(frame.iloc[:, -1]).mean().to_numpy()
-        yield Workload(path.name.split(".")[0], np.ascontiguousarray(features), len(means), means)
+        yield Workload(path.name.split(".")[0], np.ascontiguousarray(features), len(means), means, notes=[folder])
 
 
 def photographs():

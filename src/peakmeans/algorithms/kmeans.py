@@ -25,7 +25,7 @@ MAX_MOVED_SHARE = 0.2
 #: Any factor under 2 still lowers the objective.
 OVER_RELAXATION = 1.8
 #: Keeping a row's bounds costs about this many multiply-adds.
-BOUNDS_COST = 1000
+BOUNDS_COST, BOUNDS_COST_PER_FEATURE = 1000, 80
 
 
 class Lloyd(Method):
@@ -129,4 +129,4 @@ class BoundaryLloyd(Lloyd):
         # Bounds wear down from step to step, so a margin must outlast about two.
         skipped = max((run.notes["margins"] > 2 * run.notes["reach"]).mean(), run.notes.get("still", 0.0))
         k, d = run.centers.shape
-        return bool(skipped * k * (d + 4) > BOUNDS_COST + 16 * d)
+        return bool(skipped * k * (d + 4) > BOUNDS_COST + BOUNDS_COST_PER_FEATURE * d)

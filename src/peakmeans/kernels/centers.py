@@ -82,27 +82,19 @@ class Centers:
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
-        table, padded, weights = (
-            self._table(values),
-            self._layout(layouts.like_table, np.float64),
-            or_no_weights(weights),
-        )
+        table, padded = self._table(values), self._layout(layouts.like_table, np.float64)
+        weights = or_no_weights(weights)
         if labels is not None:
             return Sums(table, adding.add_rows(values, weights, labels, padded, table))
         if self.screens(values.dtype):
             if not math.isnan(objective := self._screen(values, weights, _outputs(0, 0, values.dtype), table)):
                 return Sums(table, objective)
             table[:] = 0
-        return Sums(
-            table,
-            nearest.add_to_nearest(values, weights, self._layout(layouts.for_distances, values.dtype), padded, table),
-        )
+        fours = self._layout(layouts.for_distances, values.dtype)
+        return Sums(table, nearest.add_to_nearest(values, weights, fours, padded, table))
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
-        table, fours, padded = (
-            self._table(values),
-            *(self._layout(make, values.dtype) for make in (layouts.for_distances, layouts.like_table)),
-        )
+        table = self._table(values)
         weights, objective = or_no_weights(weights), 0.0
         if self.multiplies(values.dtype):
             described, left = self._layout(layouts.for_products, values.dtype), np.ones(len(values), bool)
@@ -110,6 +102,7 @@ class Centers:
             if not left.all():
                 values, weights = frozen(values[left]), frozen(weights[left]) if weights.size else weights
         if len(values):
+            fours, padded = (self._layout(make, values.dtype) for make in (layouts.for_distances, layouts.like_table))
             objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table)
         return Sums(table, objective)
 

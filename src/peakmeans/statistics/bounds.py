@@ -14,9 +14,9 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.statistics.totals import SumsOf
 
 #: With more rows than this in doubt, gathering them costs more than it saves.
-MAX_DOUBTFUL_SHARE = 0.7
+MAX_DOUBTFUL_SHARE = 0.65
 #: The work of one more look at every row, in centres.
-LOOK_COST = 12
+LOOK_COST = 24
 #: The share in doubt is estimated from every so many rows.
 PROBE_STEP = 61
 
