@@ -56,7 +56,7 @@ def warm_up():
         X[0] = np.nan
         for metric in ("standardized", "cosine"):
             pm.KMeans(70, init="inofrep", max_iter=2, metric=metric).fit(X).transform(X)
-            pm.FuzzyCMeans(70, m=2, init="random", n_init=1, max_iter=1, metric=metric).fit(X)
+            pm.FuzzyCMeans(70, m=1.01, init="random", n_init=1, max_iter=1, metric=metric).fit(X)
             pm.FuzzyCMeans(2, m=1.01, metric=metric).fit(X).validity(X)
         pm.frequency_polygons(X)
 

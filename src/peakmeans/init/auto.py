@@ -21,8 +21,8 @@ from peakmeans.statistics.survey import Survey
 from peakmeans.statistics.totals import Totals
 
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
-#: The search may cost as much as this many passes, within these numbers of multiply-adds.
-SEARCH_PASSES, SEARCH_WORK = 12, (2e9, 1e12)
+#: The search may cost this many passes or take this many steps, within these numbers of multiply-adds.
+SEARCH_PASSES, SEARCH_STEPS, SEARCH_WORK = 12, 40, (2e9, 1e12)
 POLISH_GAIN, RIVALS = 1e-5, 4
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
@@ -41,7 +41,7 @@ def search_rows(sample: Sample, k: int) -> Sample:
 
 def _step_budget(survey: Survey, rows: int, k: int) -> int:
     per_row = k * (survey.data.source.n_features + 4)
-    work = min(max(SEARCH_PASSES * survey.moments.n_rows * per_row, SEARCH_WORK[0]), SEARCH_WORK[1])
+    work = np.clip(max(SEARCH_PASSES * survey.moments.n_rows, SEARCH_STEPS * rows) * float(per_row), *SEARCH_WORK)
     return int(work / (rows * per_row))
 
 
