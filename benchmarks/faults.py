@@ -12,8 +12,8 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import dask
@@ -70,9 +70,13 @@ def strike(client, fault, victim, lock):
         client.wait_for_workers(2)
         if fault == "restarts":
             client.restart()
-        elif pid := list(client.cluster.workers.values())[victim].pid:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+            return
+        nanny = list(client.cluster.workers.values())[victim]
+        killed = nanny.worker_address
+        os.kill(nanny.pid, signal.SIGKILL)
+        # Dask can lose a nanny that is told to restart while it replaces a worker, so the next fault waits.
+        while nanny.worker_address in (None, killed):
+            time.sleep(0.01)
 
 
 def disturbed(client, model, data, rounds, rng, traps, counts):
