@@ -12,8 +12,8 @@ import signal
 import sys
 import tempfile
 import threading
-import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import dask
@@ -70,13 +70,9 @@ def strike(client, fault, victim, lock):
         client.wait_for_workers(2)
         if fault == "restarts":
             client.restart()
-            return
-        nanny = list(client.cluster.workers.values())[victim]
-        killed = nanny.worker_address
-        os.kill(nanny.pid, signal.SIGKILL)
-        # Dask can lose a nanny that is told to restart while it replaces a worker, so the next fault waits.
-        while nanny.worker_address in (None, killed):
-            time.sleep(0.01)
+        elif pid := list(client.cluster.workers.values())[victim].pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
 
 def disturbed(client, model, data, rounds, rng, traps, counts):
@@ -104,6 +100,8 @@ def main(fits, seed):
     with (
         tempfile.TemporaryDirectory() as scratch,
         dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        # This long after a worker goes, a local cluster closes its nanny if it is absent, even if only absent again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
     ):
         get_mp_context().set_forkserver_preload(["distributed", "peakmeans.estimators.fuzzy", "zarr"])
         path, traps = Path(scratch, "rows.zarr"), Path(scratch, "traps")
