@@ -108,7 +108,9 @@ def test_newcomers_get_work_within_a_pass_and_between_passes(forked_workers, pro
         eventually(lambda: set(data.reduce(RowsByProcess())) == pids(client))
 
         client.retire_workers(list(client.nthreads())[:2])
-        assert list(data.reduce(RowsByProcess()).values()) == [len(probed.rows)]
+        # Retired workers may still answer for a moment, as they close.
+        assert data.reduce(RowsByProcess()).total() == len(probed.rows)
+        eventually(lambda: data.reduce(RowsByProcess()) == dict.fromkeys(pids(client), len(probed.rows)))
 
 
 def test_work_that_kills_every_worker_ends_in_an_error(forked_workers, probed):
