@@ -137,7 +137,10 @@ class SwapSearch:
             candidates = np.argsort(self._losses(kernel), kind="stable")[: 2 * excess]
             keep = np.ones(len(centers), bool)
             pinned: set[int] = set()
-            for centre, distances in zip(candidates, kernel.distances(frozen(centers[candidates])), strict=True):
+            # A few at a time, since the distances of all would grow with the square of k.
+            groups = (centers[candidates[at : at + 64]] for at in range(0, len(candidates), 64))
+            rows = (row for group in groups for row in kernel.distances(frozen(group)))
+            for centre, distances in zip(candidates, rows, strict=True):
                 if excess and centre not in pinned:
                     keep[centre], excess = False, excess - 1
                     pinned.update(np.argsort(distances)[:3])
