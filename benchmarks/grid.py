@@ -27,7 +27,7 @@ CONTESTS = {
     "default_fit": ("contests", [*SHAPES, "photographs", "skin", "embeddings", *DRAWN]),
     "per_row": ("contests", [*"ABCDE", "photographs", "embeddings", *DRAWN]),
     "polygons": ("contests", [*SHAPES, *DRAWN]),
-    "the_rest": ("contests", ["B", "photographs"]),
+    "the_rest": ("contests", ["B", "photographs", "drawn"]),
     "ten_starts": ("contests", FOLDERS),
     "fcm_to_convergence": ("contests", ["F"]),
     "merged_rows": ("contests", ["photographs"]),

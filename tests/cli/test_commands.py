@@ -1,4 +1,5 @@
 import json
+import socket
 from inspect import signature
 from pathlib import Path
 
@@ -159,7 +160,7 @@ def test_skin_colours_agree_from_zarr_and_parquet_on_a_cluster(cli, shared, two_
 
 def test_a_result_goes_to_an_object_store_and_back(cli, customers, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server, deaf = ThreadedMotoServer("127.0.0.1", 0, verbose=False), socket.socket()
     server.start()
     try:
         endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
@@ -173,8 +174,9 @@ def test_a_result_goes_to_an_object_store_and_back(cli, customers, monkeypatch):
         assert_array_equal(stored, pd.read_parquet("again.parquet"))
         s3.invalidate_cache()
         assert s3.ls("results") == ["results/out"]
-        # Were the options not to reach the checkpoint, it would go to this closed port.
-        monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+        # Were the options not to reach the checkpoint, it would go to this port, which refuses.
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", "other")
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "other")
         for line in (
@@ -186,4 +188,5 @@ def test_a_result_goes_to_an_object_store_and_back(cli, customers, monkeypatch):
         assert s3.ls("results") == ["results/fit", "results/k", "results/out"]
         assert not any(b"s3cret" in content for content in s3.cat("results", recursive=True, on_error="omit").values())
     finally:
+        deaf.close()
         server.stop()
