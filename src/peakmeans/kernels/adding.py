@@ -97,6 +97,7 @@ def _add_plain_rows_of(
 def add_plain_rows(values: NDArray, start: int, stop: int, labels: NDArray, sums: NDArray, counts: NDArray) -> None:
     """Add each row itself to its label's sums, and count it."""
     d, four = values.shape[1], quad(0.0, 0.0, 0.0, 0.0)
+    # As in `add_residuals`, a count that the compiler knows removes the loop over features.
     if d == 4:
         _add_plain_rows_of(np.intp(4), four, values, start, stop, labels, sums, counts)
     elif d < 4:

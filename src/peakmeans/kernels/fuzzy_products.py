@@ -34,9 +34,9 @@ NEAREST = 1 / 32
 
 
 @inlined
-def _four_products(sums: Any, vectors: NDArray, at: int, step: int, numbers: NDArray, first: int, strides: Any) -> Any:
-    """Add Σᵢ vectorᵢ × numberᵢⱼ to the four `sums`. `strides` is the count of i, then its stride and that of j."""
-    a, b, c, e = sums
+def _four_products(zero: Any, vectors: NDArray, at: int, step: int, numbers: NDArray, first: int, strides: Any) -> Any:
+    """Σᵢ vectorᵢ × numberᵢⱼ for four j. `strides` is the count of i, then its stride and that of j."""
+    a = b = c = e = zero
     count, along, across = strides
     for i in range(count):
         keep_rolled()
@@ -72,8 +72,7 @@ def _distances(rows: NDArray, squares: NDArray, fours: NDArray, tile: NDArray, t
             square = fma(x, x, square)
         store(own, lane, square)
         for at in range(0, len(squares), 4):
-            zeros = broad(rows), broad(rows), broad(rows), broad(rows)
-            products = _four_products(zeros, tile, np.intp(0), width, fours, at * d, (d, 4, 1))
+            products = _four_products(broad(rows), tile, np.intp(0), width, fours, at * d, (d, 4, 1))
             for i in range(4):
                 store(table, (at + i) * step + lane, maximum(products[i] + (square + item(squares, at + i)), 0.0))
 
@@ -83,9 +82,7 @@ def _add_pulled(zero: Any, rows: NDArray, feature: int, table: NDArray, pulled: 
     """Add Σ w uᵐ x for a vector of features: here lanes are features."""
     stride, step = rows.shape[1], strip_step(rows)
     for centre in range(0, len(pulled), 4):
-        sums = _four_products(
-            (zero, zero, zero, zero), rows, feature, stride, table, centre * step, (len(rows), 1, step)
-        )
+        sums = _four_products(zero, rows, feature, stride, table, centre * step, (len(rows), 1, step))
         for i in range(4):
             add_to(pulled, (centre + i) * stride + feature, sums[i])
 
