@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -75,7 +76,7 @@ with progress.watch(lambda step: step.passes == 6 and os.kill(os.getpid(), signa
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
     model = pm.KMeans(6, **settings)
-    [(start, _)] = read_archive(path, "checkpoint", 1)["openings"]
+    [(start, _)] = read_archive(path, "checkpoint", 2)["openings"]
     model.fit(pm.open_dataset(probed.array, cache=0))
     whole = clone(model).set_params(init=start, checkpoint=None).fit(probed.path)
     assert (bits(model), model.n_passes_) == (bits(whole), 10)
@@ -88,7 +89,7 @@ def test_fcm_resumes_after_falling_back_to_a_lower_m(tmp_path, monkeypatch):
     whole = pm.FuzzyCMeans(3, random_state=0).fit(rows)
     resumed = clone(whole).set_params(checkpoint=tmp_path / "fit")
     assert interrupted(resumed, rows, whole.n_passes_ - 2)
-    assert len(read_archive(tmp_path / "fit", "checkpoint", 1)["stages"]) > 1
+    assert len(read_archive(tmp_path / "fit", "checkpoint", 2)["stages"]) > 1
     assert (everything(resumed.fit(rows)), resumed.m_) == (everything(whole), whole.m_)
 
 
@@ -128,6 +129,17 @@ def test_another_method_or_other_values_are_refused(begun):
             begun.fit(rows, sample_weight=weights)
 
 
+@pytest.mark.parametrize("estimator", [pm.KMeans, pm.FuzzyCMeans])
+def test_other_rows_with_the_same_moments_are_refused(estimator, tmp_path):
+    rows = ROWS[:3000].astype(np.float64)
+    shuffled = np.random.default_rng(0).permuted(rows, axis=0)
+    model = estimator(3, checkpoint=tmp_path / "fit").fit(rows)
+    for other in (shuffled, rows[::-1]):
+        with pytest.raises(InputError, match="other data"):
+            model.fit(other)
+    assert model.inertia_ == clone(model).fit(da.from_array(rows, chunks=(700, -1))).inertia_
+
+
 def test_a_changed_store_is_refused_before_any_read(probed):
     model = pm.KMeans(3, checkpoint=probed.folder / "fit").fit(probed.path)
     zarr.open_array(probed.path)[0] = 1
@@ -143,7 +155,7 @@ def test_a_damaged_foreign_or_newer_file_is_refused_and_kept(begun):
     spoilers = {
         "damaged": lambda: path.write_bytes(path.read_bytes()[:-200]),
         "not a peakmeans checkpoint": lambda: path.write_text("my notes"),
-        "Upgrade": lambda: write_archive(path, "checkpoint", 2, {}, overwrite=True),
+        "Upgrade": lambda: write_archive(path, "checkpoint", 3, {}, overwrite=True),
         "is damaged": lambda: write_archive(path, "checkpoint", 1, {}, overwrite=True),
     }
     for message, spoil in spoilers.items():

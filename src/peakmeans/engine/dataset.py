@@ -18,6 +18,7 @@ from peakmeans.engine.block import Block, View
 from peakmeans.engine.job import Job, Statistic
 from peakmeans.engine.session import Costs, Session, open_session
 from peakmeans.engine.visit import Reading
+from peakmeans.errors import InputError
 from peakmeans.sources.base import Partition, Source
 from peakmeans.sources.memory import ArraySource
 
@@ -87,11 +88,14 @@ class Dataset:
         from dask.task_spec import Task, TaskRef
 
         name, tail = f"peakmeans-rows-{uuid.uuid4().hex}", () if columns is None else (columns,)
-        graph = dict(self.source.graph())
+        graph, check = dict(self.source.graph()), f"{name}-check"
+        graph[check] = Task(check, partial(_check_unchanged, self.source, self.source.fingerprint()))
         cells = np.ndindex(*map(len, self.source.grid))
         for cell, partition in zip(cells, self.source.partitions, strict=True):
             key = (name, *cell, *(0 for _ in tail))
-            graph[key] = Task(key, partial(_apply, function, partition), *map(TaskRef, partition.inputs))
+            graph[key] = Task(
+                key, partial(_apply, function, partition), TaskRef(check), *map(TaskRef, partition.inputs)
+            )
         chunks = (*self.source.grid, *((length,) for length in tail))
         return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
@@ -103,7 +107,15 @@ class Dataset:
             return single_use.reduce(order)
 
 
-def _apply(function: Callable[[NDArray], NDArray], partition: Partition, *inputs: Any) -> NDArray:
+def _check_unchanged(source: Source, fingerprint: str) -> None:
+    if source.fingerprint() != fingerprint:
+        raise InputError(
+            f"{source.name} has changed since this lazy result was defined. "
+            "Call predict again to label the rows that it holds now."
+        )
+
+
+def _apply(function: Callable[[NDArray], NDArray], partition: Partition, _checked: None, *inputs: Any) -> NDArray:
     result = np.concatenate([function(rows.values) for rows in partition.read(*inputs)])
     return result.reshape(*(axis.stop - axis.start for axis in partition.region), *result.shape[1:])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
-from peakmeans.sources import open_source
+from peakmeans.sources import open_source, with_weights
 
 
 def open_dataset(
@@ -57,8 +57,10 @@ def as_dataset(X: Any, weights: Any = None, expected: Sequence[str] | None = Non
         return Dataset(open_source(X, weights=weights, expected=expected))
     names = X.source.feature_names
     reorder = expected is not None and names is not None and tuple(expected) != names
-    if X.opened_as is None or (weights is None and not reorder):
+    if weights is None and (X.opened_as is None or not reorder):
         return X
+    if X.opened_as is None:
+        return Dataset(with_weights(X.source, weights), X.cache, local=X.local)
     source, options = X.opened_as
     if weights is not None:
         if options["weights"] is not None:
@@ -66,7 +68,7 @@ def as_dataset(X: Any, weights: Any = None, expected: Sequence[str] | None = Non
         options = options | {"weights": weights}
     if reorder and (options["columns"] is None or sorted(names or ()) == sorted(expected or ())):
         options = options | {"columns": None}
-    return Dataset(open_source(source, **options, expected=expected), X.cache)
+    return Dataset(open_source(source, **options, expected=expected), X.cache, opened_as=(source, options))
 
 
 def _cache_bytes(cache: int | str) -> int | None:

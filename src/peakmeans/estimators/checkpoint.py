@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from peakmeans.algorithms.loop import Run
 from peakmeans.engine import plans
+from peakmeans.engine.job import Together
 from peakmeans.errors import InputError, PathNotFoundError, WriteError
 from peakmeans.init import as_start
 from peakmeans.init.base import Opening, Start
@@ -27,13 +28,13 @@ from peakmeans.outputs.archive import damaged, read_archive, write_archive
 from peakmeans.outputs.staging import check_target
 from peakmeans.sources.base import Source
 from peakmeans.statistics.survey import Survey
-from peakmeans.statistics.totals import Totals
+from peakmeans.statistics.totals import HardSums, Totals
 
 if TYPE_CHECKING:
     from peakmeans.estimators.attempt import Attempt
     from peakmeans.estimators.base import Clusterer
 
-KIND, VERSION = "checkpoint", 1
+KIND, VERSION = "checkpoint", 2
 #: A write slower than this is followed by at least four times as long without one.
 SLOW_WRITE_SECONDS = 0.05
 #: A start is saved by itself only if it took this long.
@@ -47,10 +48,14 @@ class Checkpoint:
         """Read the file if it is there, and refuse it at once if it is for other settings or visibly other data."""
         assert models[0].checkpoint is not None
         self._target = check_target(models[0].checkpoint, overwrite=True, inputs=source.locations)
-        data = [source.shape, source.n_features, source.dtype.name, source.feature_names, fingerprint]
-        self._tree: dict[str, Any] = {"settings": _settings(models), "source": _text(data), "seed": seed}
+        data = [source.shape, source.n_features, source.dtype.name, source.feature_names]
+        self._tree: dict[str, Any] = {
+            "settings": _settings(models),
+            "source": _text([*data, fingerprint]),
+            "seed": seed,
+        }
         # A stage is one run of every attempt. FCM has a further one for each m that it falls back to.
-        self._tree |= {"survey": None, "openings": None, "passes": 0.0, "stages": []}
+        self._tree |= {"survey": None, "checksum": None, "openings": None, "passes": 0.0, "stages": []}
         self._stage, self._unsaved, self._next_write = -1, False, 0.0
         self._opened = time.monotonic()
         try:
@@ -61,28 +66,40 @@ class Checkpoint:
             for name, value in self._tree["settings"].items():
                 if (was := saved["settings"].get(name)) != value:
                     raise self._refusal(f"other settings ({name} was {was})")
-            if saved["source"] != self._tree["source"]:
+            # Version 1 has no fingerprint of the files behind a Dask collection.
+            if saved["source"] not in (self._tree["source"], _text([*data, ""])):
                 raise self._refusal(f"other data, or {source.name} has changed since")
+            saved.setdefault("checksum", None)  # Version 1 has none.
             self._tree = {name: saved[name] for name in self._tree}
 
     @property
     def seed(self) -> int:
         return self._tree["seed"]
 
-    def openings(self, survey: Survey, choose: Callable[[], list[Opening]]) -> list[Opening]:
+    def openings(self, survey: Survey, checksum: int, choose: Callable[[], list[Opening]]) -> list[Opening]:
         """The saved starts, once the survey has shown the same data; for a new fit, those that `choose` gives."""
         tree, signature = self._tree, _signature(survey)
         if tree["openings"] is None:
             chosen = choose()
-            tree |= {"survey": signature, "openings": chosen}
+            tree |= {"survey": signature, "checksum": checksum, "openings": chosen}
             tree["passes"], self._unsaved = survey.data.costs.passes, True
             if time.monotonic() - self._opened > SLOW_START_SECONDS:
                 self._write()
             return chosen
-        if not _agree(tree["survey"], signature):
+        same = _agree(tree["survey"], signature)
+        if not same or not (self._same_inertia(survey) if tree["checksum"] is None else tree["checksum"] == checksum):
             raise self._refusal("other data: the values differ")
+        tree["checksum"] = checksum
         survey.data.costs.passes = tree["passes"]
         return [Opening(*opening) for opening in tree["openings"]]
+
+    def _same_inertia(self, survey: Survey) -> bool:
+        """Stands in for the checksum that version 1 lacks. Unfinished runs get their figures from the rows anyway."""
+        with self._parsing():
+            runs = [_unpacked(s["run"]) for stage in self._tree["stages"] for s in stage if s and s["finished"]]
+        saved = [run.hard_totals or run.totals for run in runs]
+        found = survey.projected_data.reduce(Together([HardSums(run.centers) for run in runs])) if runs else []
+        return all(a and np.isclose(a.objective, b.objective, 1e-6, 0) for a, b in zip(saved, found, strict=True))
 
     def run(self, attempts: Sequence[Attempt]) -> None:
         """Run the attempts from where they were, saving them before each pass and at the end."""

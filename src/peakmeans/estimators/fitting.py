@@ -15,6 +15,7 @@ from peakmeans.estimators.settings import as_seed, check_size
 from peakmeans.init import Given, as_start
 from peakmeans.init.auto import Auto
 from peakmeans.init.base import Request, Start
+from peakmeans.statistics.checksum import Checksum
 from peakmeans.statistics.survey import Survey, take_survey
 
 if TYPE_CHECKING:
@@ -44,12 +45,12 @@ def fit_together(models: Sequence[Clusterer], data: Dataset, riders: Sequence[St
         from peakmeans.estimators.checkpoint import Checkpoint
 
         checkpoint = Checkpoint(models, source, fingerprint, seed)
-        seed = checkpoint.seed
+        seed, riders = checkpoint.seed, [Checksum(), *riders]
     with data.session() as live:
         survey = survey_for(live, start, lead.metric, max(model.n_clusters for model in models), seed, riders)
         entries = [(model, Request(model.n_clusters, seed + i)) for model in models for i in range(restarts)]
         choose = partial(start.choose, survey, next(iter(survey.riders), None), [request for _, request in entries])
-        openings = choose() if checkpoint is None else checkpoint.openings(survey, choose)
+        openings = choose() if checkpoint is None else checkpoint.openings(survey, survey.riders[-len(riders)], choose)
         attempts = [
             Attempt(model, survey, start, opening, request.seed, (slot, len(entries)))
             for slot, ((model, request), opening) in enumerate(zip(entries, openings, strict=True))

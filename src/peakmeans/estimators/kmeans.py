@@ -9,6 +9,7 @@ from peakmeans.algorithms.kmeans import BoundaryLloyd, Lloyd, boundary_share
 from peakmeans.algorithms.loop import Method, Rule, shift_rule
 from peakmeans.estimators.attempt import Attempt
 from peakmeans.estimators.base import Clusterer
+from peakmeans.init import Given
 
 
 class KMeans(Clusterer):
@@ -61,7 +62,9 @@ class KMeans(Clusterer):
 
     def _method(self, attempt: Attempt) -> tuple[Method, Rule, bool]:
         survey, geometry, automatic = attempt.survey, attempt.geometry, attempt.automatic
-        rule = shift_rule(self.tol * (survey.robust_variance if automatic else survey.variance), geometry)
+        # Given centres keep scikit-learn's exact rule, under which one far row can stop the fit early.
+        variance = survey.variance if attempt.start_name == Given.name else survey.robust_variance
+        rule = shift_rule(self.tol * variance, geometry)
         if self.algorithm == "lloyd":
             return Lloyd(geometry), rule, automatic
         share = boundary_share(survey.moments.n_rows, survey.data.source.n_features, attempt.slot[1])

@@ -59,9 +59,6 @@ class HeldTableSource(Source):
             for region in regions(self.grid)
         ]
 
-    def fingerprint(self) -> str:
-        return "".join(location.fingerprint() for location in self.locations)
-
 
 def open_table(source: Any, options: Options, name: str = "the table") -> Source:
     table = pa.table(source)

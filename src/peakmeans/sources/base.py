@@ -119,7 +119,7 @@ class Source(ABC):
 
     def fingerprint(self) -> str:
         """A digest of the storage's metadata, read anew. It changes when the data visibly does."""
-        return ""
+        return "".join(location.fingerprint() for location in self.locations)
 
     def wrap(self, result: Any, name: str) -> Any:
         """Give a per-row result, with or without a last axis of clusters, the input's coordinates."""

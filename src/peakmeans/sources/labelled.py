@@ -40,7 +40,7 @@ def open_dataset(dataset: Any, options: Options, name: str = "the Dataset") -> S
         decoder = Decoder(0, len(arrays), dtype)
     source = DaskArraySource(values, decoder) if hasattr(values, "rechunk") else ArraySource(values, None, decoder)
     source.name = name
-    if isinstance(path := dataset.encoding.get("source"), str) and "://" not in path:
+    if not source.locations and isinstance(path := dataset.encoding.get("source"), str) and "://" not in path:
         source.locations += (Location(path),)
     plan.describe(source)
     return source if options.weights is None else with_weights(source, _lazy_if_stored(dataset[options.weights]))

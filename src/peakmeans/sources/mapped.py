@@ -75,9 +75,6 @@ class MappedSource(Source):
         self.grid = free_grid(shape, rows_per_partition(math.prod(shape), self.n_features, self.dtype))
         self.partitions = [MappedPartition(region, array, decoder) for region in regions(self.grid)]
 
-    def fingerprint(self) -> str:
-        return self.locations[0].fingerprint()
-
 
 def open_memmap(values: np.memmap, options: Options) -> Source:
     whole: Any = values

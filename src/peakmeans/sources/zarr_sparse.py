@@ -50,6 +50,3 @@ class SparseZarrSource(Source):
         self.n_features, self.dtype = decoder.n_features, decoder.dtype
         self.grid = free_grid([n_rows], rows_per_partition(n_rows, width, self.dtype))
         self.partitions = [SparseZarrPartition(region, layers, width, decoder) for region in regions(self.grid)]
-
-    def fingerprint(self) -> str:
-        return self.locations[0].fingerprint()
