@@ -11,8 +11,9 @@ import numpy as np
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Source
+from peakmeans.sources.layout import MAX_PARTITIONS as MAX_PARTITIONS
 
-MAX_CLUSTERS, MAX_FEATURES, MAX_PARTITIONS, MAX_RESTARTS = 100_000, 65_536, 1_000_000, 1_000
+MAX_CLUSTERS, MAX_FEATURES, MAX_RESTARTS = 100_000, 65_536, 1_000
 #: Clusters × features: every task returns that many float64 sums.
 MAX_CENTER_VALUES = 2**25
 
