@@ -3,22 +3,46 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import locket
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numpy.typing import NDArray
+
+from peakmeans import kernels
+
+
+def _sources_digest() -> str:
+    sources = sorted(Path(kernels.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources if path.is_file())).hexdigest()[:12]
+
+
+_SOURCES = _sources_digest()
+
+
+class _NamedForSources(CompileResultCacheImpl):
+    """Numba watches only a kernel's own file, and would miss a change to a function that it calls."""
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return f"{super().get_filename_base(fullname, abiflags)}.{_SOURCES}"
 
 
 class _LockedCache(FunctionCache):
     """Numba's disk cache takes no lock, and workers that start together write it at the same moment."""
 
+    _impl_class = _NamedForSources
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError), locket.lock_file(os.path.join(self.cache_path, "kernels.lock")):
+        folder = Path(self.cache_path)
+        with contextlib.suppress(OSError), locket.lock_file(folder / "kernels.lock"):
             super().save_overload(signature, compiled)
+            for path in folder.glob("*.nb[ic]"):
+                if _SOURCES not in path.name:  # Compiled from other sources, and never loaded again.
+                    path.unlink()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
