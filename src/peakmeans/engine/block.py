@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.scans import keep_rows, magnitude
+from peakmeans.kernels.scans import FLOAT32_RANGE, keep_rows, magnitude, suits_float32
 from peakmeans.kernels.tiles import transpose
 from peakmeans.sources.base import Region
 
 if TYPE_CHECKING:
     from peakmeans.engine.holdings import Memo
 
-#: Writes finite rows to its second argument as they are in the space where a metric is Euclidean: NaN if not at all.
-View = Callable[[NDArray, NDArray], object]
-
-#: Squares of values outside these ranges overflow or vanish.
-FLOAT32_RANGE = (1e-11, 1e15)
+#: Sums of the squares of larger values overflow.
 FLOAT64_LIMIT = 1e140
+
+
+class View(Protocol):
+    """A map to the space where a metric is Euclidean."""
+
+    @property
+    def overflows_float32(self) -> bool:
+        """Whether it may take rows that suit float32 past its range."""
+
+    def __call__(self, values: NDArray, out: NDArray, /) -> object:
+        """Write finite rows to `out` as they are in that space: NaN if not at all."""
 
 
 @dataclass(slots=True)
@@ -92,6 +98,8 @@ class Block:
         if view is None:
             self.scratch = None
             return self
+        if view.overflows_float32 and self.values.dtype == np.float32:
+            return replace(self, values=frozen(self.values.astype(np.float64)), scratch=None).through(view)
         out = np.empty_like(self.values) if self.scratch is None else self.scratch
         view(self.values, out)
         block = replace(self, values=frozen(out), scratch=out)
@@ -115,6 +123,8 @@ def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype, disposabl
     rows = contiguous(values, dtype)
     block = Block(frozen(rows), scratch=rows if disposable or not np.may_share_memory(rows, values) else None)
     if weights is not None:
+        if hasattr(weights, "mask"):
+            weights = np.ma.filled(weights.astype(np.float64), np.nan)
         block.weights = frozen(np.ascontiguousarray(weights, np.float64))
         if (lowest := np.fmin.reduce(block.weights, initial=0)) < 0:
             raise InputError(f"A weight is negative ({lowest:g}). Weights must be zero or more.")
@@ -146,6 +156,9 @@ def _in_safe_dtype(block: Block, size: float) -> Block:
             f"The data holds a value of magnitude {np.abs(block.values).max():.3g}, too large to square. "
             "If it marks missing data, pass it as `nodata`; otherwise rescale the data."
         )
-    if block.values.dtype == np.float32 and size and not FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1]:
-        block.values, block.scratch = frozen(block.values.astype(np.float64)), None
+    if block.values.dtype == np.float32 and size:
+        # A constant feature can hide from `size` that the others are tiny, so a few rows are compared too.
+        some = frozen(block.values[:: len(block.values) // 8 + 1].astype(np.float64, order="C"))
+        if not (FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1] and suits_float32(some)):
+            block.values, block.scratch = frozen(block.values.astype(np.float64)), None
     return block

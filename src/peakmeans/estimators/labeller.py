@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,13 @@ class Labeller:
         }
 
     def dtype_of(self, field: str) -> np.dtype:
+        if field == "distances" and self._past_float32:
+            return np.dtype(np.float64)
         return np.dtype(np.int32) if field == "label" else self.dtype
+
+    @cached_property
+    def _past_float32(self) -> bool:
+        return self.space.overflows_float32 or bool(np.abs(self.centers.points).max() > 1e35)
 
     def only(self, values: NDArray) -> NDArray:
         [result] = self(values).values()

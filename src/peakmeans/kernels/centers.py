@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels import adding, fuzzy, fuzzy_products, layouts, nearest, screening
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.scans import suits_float32
 from peakmeans.kernels.tiles import scratch
+from peakmeans.kernels.validity import add_membership_sums
 
 NO_WEIGHTS = frozen(np.empty(0))
 NO_SUMS = np.empty((0, 0))
+#: A row's greatest uᵐ may be as small as k⁻ᵐ. These are the most halvings, m log₂ k, that each dtype can follow.
+FLOAT32_HALVINGS, FLOAT64_HALVINGS = 64, 800
 
 
 class Nearest(NamedTuple):
@@ -39,7 +43,10 @@ class Sums(NamedTuple):
 
 
 class Centers:
-    """Fixed centres. Rows must be finite, C-contiguous and `frozen`; weights are float64 or None."""
+    """Fixed centres. Rows must be finite, C-contiguous and `frozen`; weights are float64 or None.
+
+    float32 rows are worked in float64 wherever float32 would overflow or vanish.
+    """
 
     def __init__(self, points: NDArray) -> None:
         self.points = points
@@ -60,6 +67,7 @@ class Centers:
 
     def unchecked_labels(self, values: NDArray) -> NDArray | None:
         """The labels of rows that may be anything; None unless all prove finite and of a size that squares well."""
+        values = self._widened(values)
         found = _outputs(len(values), 0, values.dtype)
         if self.screens(values.dtype):
             unit = self._layout(layouts.for_screening, values.dtype)[2]
@@ -74,7 +82,7 @@ class Centers:
         return self.nearest(values).labels if labels is None else labels
 
     def nearest(self, values: NDArray) -> Nearest:
-        n = len(values)
+        values, n = self._widened(values), len(values)
         found = _outputs(n, n, values.dtype)
         if not self.screens(values.dtype) or math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS)):
             nearest.find_nearest(values, self._layout(layouts.for_distances, values.dtype), *found)
@@ -86,6 +94,7 @@ class Centers:
         weights = or_no_weights(weights)
         if labels is not None:
             return Sums(table, adding.add_rows(values, weights, labels, padded, table))
+        values = self._widened(values)
         if self.screens(values.dtype):
             if not math.isnan(objective := self._screen(values, weights, _outputs(0, 0, values.dtype), table)):
                 return Sums(table, objective)
@@ -94,6 +103,13 @@ class Centers:
         return Sums(table, nearest.add_to_nearest(values, weights, fours, padded, table))
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
+        values = self._widened(values, m)
+        sums = self._fuzzy_sums(values, weights, m)
+        if values.dtype == np.float64 or _within_float32(sums, len(values)) or not (weights is None or weights.any()):
+            return sums
+        return self._fuzzy_sums(frozen(values.astype(np.float64)), weights, m)
+
+    def _fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
         table = self._table(values)
         weights, objective = or_no_weights(weights), 0.0
         if self.multiplies(values.dtype):
@@ -106,7 +122,15 @@ class Centers:
             objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table)
         return Sums(table, objective)
 
+    def membership_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
+        """Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres."""
+        values, sums = self._widened(values, m), np.zeros(4)
+        fours = self._layout(layouts.for_distances, values.dtype)
+        add_membership_sums(values, or_no_weights(weights), fours, self.k, float(m), sums)
+        return sums
+
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
+        values = self._widened(values)
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
         fuzzy.tabulate(values, self._layout(layouts.for_distances, values.dtype), float(m), out)
         return out
@@ -114,6 +138,12 @@ class Centers:
     def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:
         """Unsquared, from every row to every centre."""
         return self.memberships(values, 0, out)
+
+    def _widened(self, values: NDArray, m: float = 0.0) -> NDArray:
+        """The rows in a dtype that holds their squared distances to these centres, and uᵐ if m is given."""
+        if values.itemsize == 8 or (m * math.log2(self.k) <= FLOAT32_HALVINGS and self._layout(suits_float32, float)):
+            return values
+        return frozen(values.astype(np.float64))
 
     def _screen(self, values: NDArray, weights: NDArray, found: Nearest, sums: NDArray) -> float:
         described = self._layout(layouts.for_screening, values.dtype)
@@ -128,6 +158,13 @@ class Centers:
         if (layout := self._layouts.get((make, dtype))) is None:
             layout = self._layouts[make, dtype] = make(frozen(np.asarray(self.points, dtype, order="C")))
         return layout
+
+
+def _within_float32(sums: Sums, n_rows: int) -> bool:
+    """Whether the terms of fuzzy sums kept clear of both ends of float32, as very large or small weights may not."""
+    weight = sum(sums.table[:, -4].tolist())
+    # Each w uᵐ |x − v| is at most the larger of w uᵐ and w uᵐ ‖x − v‖², so these two bound the rest.
+    return 1e-24 * n_rows <= weight < 1e37 and 1e-30 * n_rows <= sums.objective < 1e37
 
 
 def or_no_weights(weights: NDArray | None) -> NDArray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.vectors import lanes, load, load_quad, maximum, minimum, store, unary
+from peakmeans.kernels.vectors import lanes, load, load_as, load_some, maximum, minimum, quad, store, unary
 
 #: A value counts as this share of its magnitude lower, so that rounding cannot lift it over an edge.
 TOLERANCE = 1e-12
@@ -52,17 +52,17 @@ def count_cells(
     number into an index. Unless they are empty, `ends` takes each cell's least x and −x, and `rows` their positions.
     """
     n, d = values.shape
-    stride = layout.shape[1]
+    stride, four = layout.shape[1], quad(0.0, 0.0, 0.0, 0.0)
     cells = np.empty(4 * STRIP, np.uint32)
     for start in range(0, n, STRIP):
         length = min(STRIP, n - start)
         for feature in range(0, d, 4):
             present = min(4, d - feature)
-            scale, first = load_quad(layout, feature, 4), load_quad(layout, stride + feature, 4)
-            last, shift = load_quad(layout, 2 * stride + feature, 4), load_quad(layout, 3 * stride + feature, 4)
+            scale, first = load_as(four, layout, feature), load_as(four, layout, stride + feature)
+            last, shift = load_as(four, layout, 2 * stride + feature), load_as(four, layout, 3 * stride + feature)
             for row in range(length):
                 at = (start + row) * d + feature
-                x = load_quad(values, at, 4) if present == 4 else load_quad(values, at, present)
+                x = load_as(four, values, at) if present == 4 else load_some(four, values, at, present)
                 store(cells, 4 * row, _cell_numbers(x, scale, first, last) + shift)
             for i in range(np.uintp(4 * length)):
                 counts[cells[i]] += 1

@@ -5,20 +5,36 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels.compiling import kernel
+from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.vectors import (
     add_to,
     fill,
     fma,
+    keep_rolled,
     lanes,
     load,
-    load_quad,
+    load_as,
     load_some,
     maximum,
     minimum,
+    quad,
     store,
     total,
 )
+
+#: In float32, squares of values outside this range overflow or vanish.
+FLOAT32_RANGE = (1e-11, 1e15)
+
+
+@kernel
+def suits_float32(points: NDArray) -> bool:
+    """Whether float32 can square these points, and their differences from one another."""
+    largest = spread = 0.0
+    for row in range(points.shape[0]):
+        for feature in range(points.shape[1]):
+            largest = max(largest, abs(points[row, feature]))
+            spread = max(spread, abs(points[row, feature] - points[0, feature]))
+    return largest < FLOAT32_RANGE[1] and not 0 < (spread or largest) < FLOAT32_RANGE[0]
 
 
 @kernel
@@ -38,14 +54,14 @@ def magnitude(values: NDArray) -> float:
 def add_moments(values: NDArray, weights: NDArray, table: NDArray) -> None:
     """`table` has rows for a shift s, Σ w (x − s), Σ w (x − s)², the minima and the maxima, in whole quads."""
     n, d = values.shape
-    stride = table.shape[1]
+    stride, four = table.shape[1], quad(0.0, 0.0, 0.0, 0.0)
     for start in range(0, n, 64):
         for feature in range(0, d, 4):
-            shift, low = load_quad(table, feature, 4), load_quad(table, 3 * stride + feature, 4)
-            high = load_quad(table, 4 * stride + feature, 4)
-            first = second = fill(shift, 0.0)
+            shift, low = load_as(four, table, feature), load_as(four, table, 3 * stride + feature)
+            high = load_as(four, table, 4 * stride + feature)
+            first = second = four
             for row in range(start, min(start + 64, n)):
-                x = load_quad(values, row * d + feature, min(4, d - feature))
+                x = load_some(four, values, row * d + feature, min(4, d - feature))
                 weighted = (x - shift) * weights[np.uintp(row)] if weights.size else x - shift
                 first, second = first + weighted, fma(weighted, x - shift, second)
                 low, high = minimum(x, low), maximum(x, high)
@@ -72,21 +88,38 @@ def rescale(values: NDArray, shift: NDArray, scale: NDArray, out: NDArray) -> No
             out[row, feature] = (values[row, feature] - shift[feature]) * scale[feature]
 
 
+@inlined
+def _normalize_tiny(values: NDArray, row: int, out: NDArray) -> None:
+    """For a row whose squares vanish unless it is enlarged first."""
+    square = 0.0
+    for feature in range(values.shape[1]):
+        keep_rolled()
+        square += (values[row, feature] * 1e180) ** 2
+    for feature in range(values.shape[1]):
+        keep_rolled()
+        out[row, feature] = values[row, feature] * 1e180 / np.sqrt(square)
+
+
 @kernel
 def normalize(values: NDArray, out: NDArray) -> None:
     """Scale each row to length 1. A zero row becomes NaN."""
     n, d = values.shape
+    four = quad(0.0, 0.0, 0.0, 0.0)
     for row in range(n):
-        squares = others = fill(load_quad(values, 0, 0), 0.0)
+        squares = others = four
         for at in range(row * d, row * d + (d & -8), 8):
-            x, y = load_quad(values, at, 4), load_quad(values, at + 4, 4)
+            x, y = load_as(four, values, at), load_as(four, values, at + 4)
             squares, others = fma(x, x, squares), fma(y, y, others)
         for feature in range(d & -8, d, 4):
-            x = load_quad(values, row * d + feature, d - feature)
+            x = load_some(four, values, row * d + feature, d - feature)
             squares = fma(x, x, squares)
-        scale = 1 / np.sqrt(total(squares + others))
+        square = total(squares + others)
+        if lanes(values) == 8 and square < 1e-290:  # float64 only, so float32 pays nothing.
+            _normalize_tiny(values, row, out)
+            continue
+        scale = 1 / np.sqrt(square)
         for at in range(row * d, row * d + (d & -4), 4):
-            store(out, at, load_quad(values, at, 4) * scale)
+            store(out, at, load_as(four, values, at) * scale)
         for feature in range(d & -4, d):
             out[row, feature] = values[row, feature] * scale
 

@@ -17,7 +17,7 @@ from peakmeans.kernels.vectors import (
     item,
     lanes,
     load,
-    load_quad,
+    load_as,
     load_some,
     minimum,
     quad,
@@ -37,7 +37,7 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
     n, d = values.shape
     width = lanes(values)
     tile, table = scratch(d * width, values.dtype), scratch(4 * len(fours) * width, values.dtype)
-    by_row, found = np.empty((4, width)), quad(0.0, 0.0, 0.0, 0.0)
+    by_row, found = np.empty((5, width)), quad(0.0, 0.0, 0.0, 0.0)
     for first in range(0, n, width):
         load_tile(values, first, tile, np.intp(0), width)
         all_distances(fill(values, 0.0), tile, np.intp(0), width, fours, table)
@@ -58,10 +58,12 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
         scale, lost = exp2(log2(whole) * -m), rest - (whole - ones)
         store(by_row, 0, squares / (whole * whole))
         store(by_row, width, (log2(whole) - logarithms / whole) * math.log(2) + lost / whole)
-        store(by_row, 2 * width, least * whole * scale)
-        store(by_row, 3 * width, lengths * scale)
+        store(by_row, 2 * width, least * whole)
+        store(by_row, 3 * width, lengths)
+        store(by_row, 4 * width, scale)
         for lane in range(min(width, n - first)):
-            row = quad(by_row[0, lane], by_row[1, lane], by_row[2, lane], by_row[3, lane])
+            factor = by_row[4, lane]  # Applied in float64, where the products cannot vanish.
+            row = quad(by_row[0, lane], by_row[1, lane], by_row[2, lane] * factor, by_row[3, lane] * factor)
             found = fma(row, weights[first + lane] if weights.size else 1.0, found)
     add_to(sums, 0, found)
 
@@ -70,15 +72,15 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
 def add_scatter(values: NDArray, weights: NDArray, labels: NDArray, means: NDArray, sums: NDArray) -> None:
     """Add w ‖x − mean‖ and w ‖x − mean‖² to each label's row of `sums`, in float64 whatever the rows' dtype."""
     n, d = values.shape
-    whole = d & -4
+    whole, four = d & -4, quad(0.0, 0.0, 0.0, 0.0)
     for row in range(n):
         label = np.uintp(labels[row])
-        x, mean, squares = row * d, np.intp(label) * d, quad(0.0, 0.0, 0.0, 0.0)
+        x, mean, squares = row * d, np.intp(label) * d, four
         for feature in range(0, whole, 4):
-            gap = load_quad(values, x + feature, 4) - load_quad(means, mean + feature, 4)
+            gap = load_as(four, values, x + feature) - load_as(four, means, mean + feature)
             squares = fma(gap, gap, squares)
         if whole < d:
-            gap = load_quad(values, x + whole, d - whole) - load_quad(means, mean + whole, d - whole)
+            gap = load_some(four, values, x + whole, d - whole) - load_some(four, means, mean + whole, d - whole)
             squares = fma(gap, gap, squares)
         square, weight = total(squares), weights[row] if weights.size else 1.0
         sums[label, 0] += weight * math.sqrt(square)

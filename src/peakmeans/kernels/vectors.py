@@ -76,16 +76,6 @@ def load_some(_: Any, like: Any, array: Any, offset: Any, present: Any) -> Any:
 
 
 @intrinsic
-def load_quad(_: Any, array: Any, offset: Any, present: Any) -> Any:
-    """Four elements widened to float64; those past the first `present` are zero."""
-
-    def body(e: Emitter) -> Any:
-        return e.convert(e.load(0, e.scalar(1), 4, e.scalar(2)), ir.DoubleType())
-
-    return emit(QUAD, [array, offset, present], body)
-
-
-@intrinsic
 def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     def body(e: Emitter) -> Any:
         result = ir.VectorType(ir.DoubleType(), 4)(None)

@@ -84,7 +84,10 @@ def with_weights(source: Source, weights: Any) -> Source:
 
 
 def _as_floats(weights: Any) -> NDArray:
+    """A masked array stays one."""
+    if hasattr(weights, "rechunk") and hasattr(weights, "compute"):
+        weights = weights.compute()
     try:
-        return np.asarray(weights, np.float64)
+        return weights.astype(np.float64) if np.ma.isMaskedArray(weights) else np.asarray(weights, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"Weights must be numbers: {error}") from None

@@ -47,6 +47,7 @@ class MomentsOf(Statistic[Moments]):
     def __init__(self, pairs: bool = False) -> None:
         self.pairs = pairs
 
+    @np.errstate(over="ignore", invalid="ignore")  # The survey refuses weights that overflow.
     def summarize(self, block: Block) -> Moments:
         n_skipped, d = block.n_stored - len(block.values), block.values.shape[1]
         missing = np.zeros(d, np.int64) if block.missing is None else block.missing
@@ -64,6 +65,7 @@ class MomentsOf(Statistic[Moments]):
         scatter = _scatter_matrix(block, mean) if self.pairs else np.maximum(second - first * offset, 0)
         return Moments(len(values), n_skipped, missing, weight, mean, scatter, low, high)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, left: Moments, right: Moments) -> Moments:
         weight, gap = left.weight + right.weight, right.mean - left.mean
         share = right.weight / (weight or 1)

@@ -108,7 +108,8 @@ class SampleOf(LowestRows):
 
     def keys(self, block: Block, positions: NDArray) -> NDArray:
         draws = uniform_draws(positions, self.seed)
-        return draws if block.weights is None else draws / block.weights
+        with np.errstate(over="ignore"):
+            return draws if block.weights is None else draws / block.weights
 
     def sample(self, pieces: list[Picked]) -> Sample:
         keys, positions, weights, values = self.finish(pieces)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from peakmeans.errors import InputError
 from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.scans import normalize, rescale
+from peakmeans.kernels.scans import FLOAT32_RANGE, normalize, rescale
 from peakmeans.statistics.moments import STRIP_VALUES, Moments
 
 METRICS = ("euclidean", "standardized", "mahalanobis", "cosine")
@@ -56,6 +56,13 @@ class Space:
     def view(self) -> Space | None:
         """For `Dataset.through`."""
         return None if self.kind == "euclidean" else self
+
+    @property
+    def overflows_float32(self) -> bool:
+        if self.factor is None or self.shift is None:
+            return False
+        farthest = FLOAT32_RANGE[1] + float(np.abs(self.shift).max())
+        return farthest * float(np.abs(self.factor).max()) * len(self.factor) > 1e38
 
     @property
     def spherical(self) -> bool:

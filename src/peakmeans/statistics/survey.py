@@ -17,6 +17,11 @@ from peakmeans.statistics.moments import Moments, MomentsOf
 from peakmeans.statistics.sample import Sample, SampleOf, sample_size
 from peakmeans.statistics.space import Space, metric_kind, space_for
 
+#: For metrics with a features × features matrix, of which every task returns one: 512 MiB.
+MAX_MATRIX_FEATURES = 8192
+#: Squares of smaller differences lose their digits in float64.
+LEAST_SPREAD = 1e-140
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -73,9 +78,15 @@ def take_survey(
     size = sample_size(n_clusters, source.n_features, source.n_rows * generous)
     sampler = SampleOf(size, seed, source.n_rows)
     pairs = kind in ("mahalanobis", "matrix")
+    if pairs and source.n_features > MAX_MATRIX_FEATURES:
+        raise InputError(
+            f"{source.name} has {source.n_features:,} features, and the limit for the {kind} metric is "
+            f"{MAX_MATRIX_FEATURES:,}. Choose fewer with `columns`, or use metric='standardized'."
+        )
     moments, pieces, *totals = data.reduce(Together([MomentsOf(pairs), sampler, *riders]))
     if not moments.n_rows:
         raise InputError(_why_no_rows(data, moments))
+    _check_scales(data, moments, each_feature=kind in ("standardized", "mahalanobis"))
     sample = sampler.sample(pieces)
     if len(sample) < min(size // 8, moments.n_rows):  # Nearly every row was skipped.
         sampler = SampleOf(size, seed, moments.n_rows)
@@ -94,6 +105,30 @@ def take_survey(
     return Survey(data, moments, sample, space_for(metric, moments, source.feature_names), totals)
 
 
+def _check_scales(data: Dataset, moments: Moments, each_feature: bool) -> None:
+    """Refuse data whose weighted squares float64 cannot hold. `each_feature` is for metrics that divide by them."""
+    spreads = moments.high - moments.low
+    varying = np.flatnonzero(spreads) if each_feature else np.flatnonzero(spreads == (spreads.max() or np.nan))
+    least = most = 1.0
+    if len(varying):
+        feature = int(varying[spreads[varying].argmin()])
+        least, most = min(float(spreads[feature]), 1.0), max(float(spreads.max()), 1.0)
+        if least < LEAST_SPREAD:
+            raise InputError(
+                f"In {data.source.name}, {_feature_name(data, feature)} varies by only {least:.3g}, "
+                "too little to square. Rescale the data."
+            )
+    if not 1e-290 < moments.weight * least**2 <= moments.weight * most**2 < 1e305:
+        raise InputError(
+            f"The weights of {data.source.name} add up to {moments.weight:.3g}, too far from 1 for weighted sums of "
+            "squares. Divide them by the largest; the clusters do not depend on their scale."
+        )
+
+
+def _feature_name(data: Dataset, feature: int) -> str:
+    return repr(data.source.feature_names[feature]) if data.source.feature_names else f"feature {feature}"
+
+
 def _why_no_rows(data: Dataset, moments: Moments) -> str:
     source = data.source
     if moments.n_skipped < source.n_rows:
@@ -101,7 +136,7 @@ def _why_no_rows(data: Dataset, moments: Moments) -> str:
     if not moments.missing.any():
         return f"Every row of {source.name} is a zero vector or lacks a weight, so nothing is left to cluster."
     worst = int(moments.missing.argmax())
-    name = repr(source.feature_names[worst]) if source.feature_names else f"feature {worst}"
+    name = _feature_name(data, worst)
     return (
         f"Every row of {source.name} has a missing or non-finite value ({name} lacks {moments.missing[worst]:,}). "
         "Leave such columns out with `columns`."

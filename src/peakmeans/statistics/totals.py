@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
-from peakmeans.kernels.centers import Centers, Sums
+from peakmeans.errors import InputError
+from peakmeans.kernels.centers import FLOAT64_HALVINGS, Centers, Sums
 
 #: Memberships are compared this many at a time, so that no n × k matrix exists.
 STRIP_CELLS = 2**16
@@ -85,6 +87,11 @@ class FuzzySums(SumsOf):
     name = "fcm step"
 
     def __init__(self, centers: NDArray, m: float) -> None:
+        if m * (halvings := math.log2(len(centers))) > FLOAT64_HALVINGS:
+            raise InputError(
+                f"m={m:g} is too large for {len(centers)} clusters: memberships to that power vanish. "
+                f"Use at most {int(FLOAT64_HALVINGS / halvings)}; the usual values are 1.1 to 3."
+            )
         super().__init__(centers)
         self.m, self.cost = m, 3 * len(centers) + 4
 

@@ -18,8 +18,7 @@ from peakmeans.engine.plans import Plan
 from peakmeans.errors import InputError
 from peakmeans.kernels.centers import Centers, Sums, or_no_weights
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.layouts import in_fours
-from peakmeans.kernels.validity import add_membership_sums, add_scatter
+from peakmeans.kernels.validity import add_scatter
 from peakmeans.statistics.sample import uniform_draws
 from peakmeans.statistics.totals import HardSums, Totals
 from peakmeans.validity.indices import Evidence, FuzzyEvidence, evaluate
@@ -27,6 +26,8 @@ from peakmeans.validity.silhouette import Drawn, Strata
 
 #: Every model's sample comes from the same draws, so that sampling noise largely cancels between them.
 SEED = 0x5111
+#: This many of the lightest distinct weights show whether the weights are counts.
+LIGHTEST = 16
 
 
 class Solution(NamedTuple):
@@ -58,23 +59,22 @@ class _Subject:
     def __init__(self, solution: Solution, totals: Totals) -> None:
         self.centers, self.m, self.means = Centers(solution.centers), solution.m, totals.means()
         self.weights = totals.weights
-        # Weights count as repeats of a row, unless they average under 1, where that would leave too few "rows".
-        self.row_weight = min(1.0, self.weights.sum() / totals.counts.sum())
         self.strata = Strata(totals.counts, totals.weights, self.centers.d)
 
     def examine(self, block: Block, positions: NDArray, draws: NDArray) -> _Findings:
-        values, labels, memberships = block.values, self.centers.labels(block.values), np.zeros(4)
+        labels, memberships = self.centers.labels(block.values), np.zeros(4)
         if self.m is not None:
-            fours = in_fours(self.centers.points.astype(values.dtype), np.inf)
-            add_membership_sums(values, or_no_weights(block.weights), fours, self.centers.k, self.m, memberships)
+            memberships = self.centers.membership_sums(block.values, block.weights, self.m)
         drawn = self.strata.draw(block, labels, positions, draws)
         return _Findings(_scatter(block, labels, self.means), memberships, [drawn] if len(drawn.labels) else [])
 
-    def indices(self, found: _Findings, mean: NDArray, from_mean: float, spherical: bool) -> dict[str, float]:
+    def indices(
+        self, found: _Findings, mean: NDArray, from_mean: float, row_weight: float, spherical: bool
+    ) -> dict[str, float]:
         used, drawn = self.weights > 0, Drawn(*map(np.concatenate, zip(*found.drawn, strict=True)))
-        sizes, lengths, squares = np.column_stack([self.weights, found.scatter])[used].T / self.row_weight
-        fuzzy = FuzzyEvidence(*np.append(found.memberships, from_mean) / self.row_weight)
-        silhouette = self.strata.silhouette(drawn, self.row_weight, spherical)
+        sizes, lengths, squares = np.column_stack([self.weights, found.scatter])[used].T / row_weight
+        fuzzy = FuzzyEvidence(*np.append(found.memberships, from_mean) / row_weight)
+        silhouette = self.strata.silhouette(drawn, row_weight, spherical)
         evidence = Evidence(self.centers.points, mean, self.means[used], sizes, lengths, squares, silhouette, fuzzy)
         return evaluate(evidence, self.m is not None)
 
@@ -85,11 +85,11 @@ def _scatter(block: Block, labels: NDArray, means: NDArray) -> NDArray:
     return sums
 
 
-_Summary = tuple[float, list[_Findings]]
+_Summary = tuple[float, NDArray, list[_Findings]]
 
 
 class _Examination(Statistic[_Summary]):
-    """Σ w ‖x − x̄‖, and each subject's findings."""
+    """Σ w ‖x − x̄‖, the lightest distinct weights, and each subject's findings."""
 
     name = "validity"
 
@@ -102,10 +102,19 @@ class _Examination(Statistic[_Summary]):
         positions = block.positions()
         draws = uniform_draws(positions, SEED)
         from_mean = _scatter(block, np.zeros(len(positions), np.int32), self.mean[None])[0, 0]
-        return from_mean, [subject.examine(block, positions, draws) for subject in self.subjects]
+        lightest = np.ones(1) if block.weights is None else np.unique(block.weights)[:LIGHTEST].copy()
+        return from_mean, lightest, [subject.examine(block, positions, draws) for subject in self.subjects]
 
     def merge(self, left: _Summary, right: _Summary) -> _Summary:
-        return left[0] + right[0], list(map(_Findings.plus, left[1], right[1]))
+        lightest = np.union1d(left[1], right[1])[:LIGHTEST]
+        return left[0] + right[0], lightest, list(map(_Findings.plus, left[2], right[2]))
+
+
+def _row_weight(lightest: NDArray, totals: Totals) -> float:
+    """The weight that counts as one row: the least, if the others are whole multiples of it, or else the mean."""
+    repeats = lightest / lightest[0]
+    counts = repeats[-1] < 1e9 and np.allclose(repeats, repeats.round(), rtol=1e-12, atol=0)
+    return float(lightest[0] if counts else totals.weights.sum() / totals.counts.sum())
 
 
 def assess(
@@ -120,7 +129,14 @@ def assess(
         totals = [Totals(solution.centers, *own) for solution, own in zip(solutions, sums, strict=True)]
     if not totals[0].weights.any():
         raise InputError("Validity needs rows, and every row has a missing value or no weight.")
-    mean = np.average(totals[0].means(), axis=0, weights=totals[0].weights)
+    # About one of the means, so that a large constant feature leaves no rounding behind.
+    means = totals[0].means()
+    origin = means[totals[0].weights.argmax()]
+    mean = origin + np.average(means - origin, axis=0, weights=totals[0].weights)
     subjects = list(map(_Subject, solutions, totals))
-    from_mean, findings = yield _Examination(subjects, mean)
-    return [subject.indices(own, mean, from_mean, spherical) for subject, own in zip(subjects, findings, strict=True)]
+    from_mean, lightest, findings = yield _Examination(subjects, mean)
+    row_weight = _row_weight(lightest, totals[0])
+    return [
+        subject.indices(own, mean, from_mean, row_weight, spherical)
+        for subject, own in zip(subjects, findings, strict=True)
+    ]
