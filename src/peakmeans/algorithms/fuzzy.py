@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.algorithms.budget import Budget
 from peakmeans.algorithms.loop import Geometry, Method, Rule, Run, iterate
 from peakmeans.engine import plans
 from peakmeans.engine.job import Statistic, Together
@@ -14,8 +15,14 @@ from peakmeans.engine.plans import Plan
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import FuzzySums, HardSums, MembershipChange, Totals
 
-PLAIN_STEPS, MAX_SAMPLE_STEPS = 6, 400
+PLAIN_STEPS, SHORTEST_LEAP, MAX_SAMPLE_STEPS = 6, 12, 400
 REMEMBERED_PASSES, MAX_EXTRAPOLATION = 4, 2.0
+#: A fit is slow if it has not converged after this many passes and this many steps, those on the sample included.
+PATIENT_PASSES, PATIENT_STEPS = 6, 80
+#: It ends when this many steps, over two passes or more, gain less than this share of the objective.
+FLAT_STEPS, FLAT_GAIN = 20, 1e-5
+#: A `tol` under the default lowers that share in proportion, until it is lost in rounding and no longer applies.
+FLAT_GAIN_PER_TOL = 1e3
 
 
 class Bezdek(Method):
@@ -29,6 +36,7 @@ class Bezdek(Method):
         self.m, self.compare, self.change = m, compare, np.inf
 
     def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
+        run.notes["m"] = self.m
         self.before_pass(run)
         wanted: dict[str, Statistic[Any]] = {"fuzzy": FuzzySums(run.centers, self.m)}
         if last:
@@ -41,6 +49,16 @@ class Bezdek(Method):
         if self.compare:
             run.notes["previous"] = run.centers
         return Totals(run.centers, *found["fuzzy"])
+
+
+def _streak(streak: int, course: NDArray, step: NDArray) -> int:
+    """How many steps in a row have kept to the course."""
+    return streak + 1 if np.einsum("ij,ij->", course, step) > 0 else 0
+
+
+def _pushed(stepped: NDArray, course: NDArray, streak: int, geometry: Geometry) -> NDArray:
+    """Nesterov's momentum: go on past a plain step, and the further the longer the streak."""
+    return stepped if streak < 1 else geometry.snap(stepped + streak / (streak + 3) * course)
 
 
 class _OnSample(Method):
@@ -56,10 +74,9 @@ class _OnSample(Method):
 
     def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
         course, self._last = stepped - (run.centers if self._last is None else self._last), stepped
-        self._streak = self._streak + 1 if np.einsum("ij,ij->", course, stepped - run.centers) > 0 else 0
+        self._streak = _streak(self._streak, course, stepped - run.centers)
         # The first steps are plain ones, so that the start still decides which optimum is reached.
-        streak = min(self._streak, run.n_iter - PLAIN_STEPS)
-        return stepped if streak < 1 else self.geometry.snap(stepped + streak / (streak + 3) * course)
+        return _pushed(stepped, course, min(self._streak, run.n_iter - PLAIN_STEPS), self.geometry)
 
 
 class _Corrected(_OnSample):
@@ -90,46 +107,83 @@ class _Corrected(_OnSample):
         return totals
 
 
-def converge_on(sample: Sample, centers: NDArray, m: float, geometry: Geometry, rule: Rule) -> NDArray:
-    run = iterate(Run(centers), _OnSample(geometry, m), rule, MAX_SAMPLE_STEPS, look_ahead=True)
-    return plans.run(sample.dataset, run).centers
+def converge_on(sample: Sample, centers: NDArray, m: float, geometry: Geometry, rule: Rule, max_steps: int) -> Run:
+    return plans.run(sample.dataset, iterate(Run(centers), _OnSample(geometry, m), rule, max_steps, look_ahead=True))
 
 
 class CorrectedBezdek(Bezdek):
-    """After each pass, converge on the sample with its totals corrected to those of all rows."""
+    """After each pass, converge on the sample with its totals corrected to those of all rows.
+
+    Once the sample has used its part of the budget, the passes themselves go on with momentum.
+    """
 
     def __init__(
-        self, geometry: Geometry, m: float, compare: bool, sample: Sample, weight: float, sample_rule: Rule
+        self,
+        geometry: Geometry,
+        m: float,
+        compare: bool,
+        sample: Sample,
+        weight: float,
+        sample_rule: Rule,
+        budget: Budget,
     ) -> None:
         super().__init__(geometry, m, compare)
-        self.sample, self.sample_rule = sample, sample_rule
+        self.sample, self.sample_rule, self.budget = sample, sample_rule, budget
         self.scale = weight / sample.row_weights.sum()
 
     def evaluate(self, run: Run, last: bool) -> Plan[Totals]:
         notes = run.notes
         while True:
-            # Any pass after the first may turn out to be the last.
-            totals = yield from super().evaluate(run, last or run.n_iter > 0)
-            own = self.sample.dataset.reduce(FuzzySums(run.centers, self.m))
-            gap = [run.centers, totals.plus(own, -self.scale).table]
-            if "promised" not in notes or totals.objective <= notes["promised"]:
-                notes["gaps"] = [gap, *notes.get("gaps", ())][:REMEMBERED_PASSES]
-                notes.pop("promised", None)
+            leaping = self._steps_allowed(run) > 0
+            # Any pass after a leap may turn out to be the last. Passes with momentum are too many to prepare for that.
+            totals = yield from super().evaluate(run, last or (run.n_iter > 0 and "streak" not in notes))
+            notes["passes"] = notes.get("passes", 0) + 1
+            stands = "promised" not in notes or totals.objective <= notes["promised"]
+            if leaping:
+                own = self.sample.dataset.reduce(FuzzySums(run.centers, self.m))
+                gaps = list(notes.get("gaps", ()))
+                gaps.insert(0 if stands else 1, [run.centers, totals.plus(own, -self.scale).table])
+                notes["gaps"] = gaps[:REMEMBERED_PASSES]
+            if stands:
+                if notes.pop("promised", None) is not None and not notes["tries"] and "longest" in notes:
+                    notes["longest"] = min(2 * notes["longest"], MAX_SAMPLE_STEPS)
+                progress = [notes.get("steps", 0) + notes["passes"], totals.objective]
+                notes["progress"] = np.vstack([notes.get("progress", np.empty((0, 2)))[-FLAT_STEPS:], progress])
                 return totals
-            # The leap did worse than a plain step. Knowing this pass too, try once more; then take the plain step.
-            notes["gaps"] = [notes["gaps"][0], gap, *notes["gaps"][1:]][:REMEMBERED_PASSES]
+            # The leap did worse than a plain step. Knowing this pass too, try a shorter one; then take the plain step.
             notes["tries"] += 1
-            run.redo_update(notes["gaps"][0][0], self._solve(run))
+            notes["longest"] = max(SHORTEST_LEAP, notes.get("length", MAX_SAMPLE_STEPS) // 2)
+            origin = notes["origin"] if "origin" in notes else notes["gaps"][0][0]
+            run.redo_update(origin, self._solve(run))
 
     def leap(self, run: Run, totals: Totals, stepped: NDArray) -> NDArray:
-        rounding = 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13
-        run.notes |= {"plain": stepped, "promised": totals.about(stepped).objective * rounding, "tries": 0}
-        return self._solve(run)
+        notes, rounding = run.notes, 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13
+        before, promised = notes.get("plain", run.centers), totals.about(stepped).objective * rounding
+        notes |= {"origin": run.centers, "plain": stepped, "promised": promised, "tries": 0}
+        notes["spent"] = self.budget.is_spent(notes.get("steps", 0), notes["passes"])
+        if self._steps_allowed(run):
+            return self._solve(run)
+        course = stepped - before
+        notes["streak"] = _streak(notes["streak"], course, stepped - run.centers) if "streak" in notes else 0
+        return _pushed(
+            stepped, course, min(notes["streak"], notes.get("steps", 0) + run.n_iter - PLAIN_STEPS), self.geometry
+        )
+
+    def is_spent(self, run: Run) -> bool:
+        return run.notes.get("spent", False)
+
+    def can_end(self, run: Run, totals: Totals) -> bool:
+        return run.hard_totals is not None
+
+    def _steps_allowed(self, run: Run) -> int:
+        """The length of the next leap; 0 once the sample's budget is too small for one."""
+        left = self.budget.steps_left(run.notes.get("steps", 0))
+        return min(left, run.notes.get("longest", MAX_SAMPLE_STEPS)) if left >= SHORTEST_LEAP else 0
 
     def _solve(self, run: Run) -> NDArray:
         """The corrected sample's fixed point, or else the plain step."""
         notes = run.notes
-        if notes["tries"] < 2:
+        if notes["tries"] < 2 and (allowed := self._steps_allowed(run)):
             model = _Corrected(
                 self.geometry, self.m, [Totals(at, table, 0.0) for at, table in notes["gaps"]], self.scale
             )
@@ -137,9 +191,35 @@ class CorrectedBezdek(Bezdek):
             def rule(totals: Totals, steps: NDArray) -> bool:
                 return model.failed or self.sample_rule(totals, steps)
 
-            inner = iterate(Run(model.gaps[0].centers), model, rule, MAX_SAMPLE_STEPS, look_ahead=True)
-            centers = plans.run(self.sample.dataset, inner).centers
-            if not model.failed and np.isfinite(centers).all():
-                return centers
+            inner = plans.run(self.sample.dataset, iterate(Run(model.gaps[0].centers), model, rule, allowed, True))
+            notes["length"], notes["steps"] = inner.n_iter, notes.get("steps", 0) + inner.n_iter + 2
+            if not model.failed and np.isfinite(inner.centers).all():
+                return inner.centers
+        if "streak" in notes:
+            notes["streak"] = 0
         del notes["promised"]
         return notes["plain"]
+
+
+def start_on(sample: Sample, run: Run, m: float, geometry: Geometry, rule: Rule, budget: Budget) -> NDArray:
+    """Where the sample converges from the centres of `run`, which is charged for the steps."""
+    # Leave most of the budget for the corrected steps: these ones also follow the sample's noise.
+    allowed = min(budget.steps_left(0) // (1 if sample.complete else 3), MAX_SAMPLE_STEPS)
+    if allowed < 1:
+        return run.centers
+    first = converge_on(sample, run.centers, m, geometry, rule, allowed)
+    run.notes["steps"] = first.n_iter + 1
+    return first.centers
+
+
+def has_levelled(run: Run, tol: float) -> bool:
+    """Whether a slow fit has nothing left to gain.
+
+    Spare centres can drift round a cluster for thousands of steps, and the objective stay all but the same.
+    """
+    progress, least_gain = run.notes.get("progress"), min(FLAT_GAIN, FLAT_GAIN_PER_TOL * tol)
+    if progress is None or run.n_iter < PATIENT_PASSES or progress[-1, 0] < PATIENT_STEPS or least_gain < 1e-7:
+        return False
+    steps, objective = progress[-1]
+    earlier = progress[:-2][progress[:-2, 0] <= steps - FLAT_STEPS]
+    return bool(len(earlier) and earlier[-1, 1] - objective < least_gain * objective)

@@ -97,6 +97,14 @@ class Method(ABC):
         """Where to go on from, if somewhere better than the textbook update is known."""
         return stepped
 
+    def is_spent(self, run: Run) -> bool:
+        """Whether the fit must end now, though it has not converged."""
+        return False
+
+    def can_end(self, run: Run, totals: Totals) -> bool:
+        """Whether the last evaluation gave all that a finished fit reports."""
+        return totals.exact
+
 
 def iterate(
     run: Run,
@@ -111,7 +119,7 @@ def iterate(
     With `look_ahead` the rule is about the step *from* the final centres, not the one that led to them.
     """
     while True:
-        spent = run.n_iter >= max_iter
+        spent = run.n_iter >= max_iter or method.is_spent(run)
         run.totals = totals = yield from method.evaluate(run, run.settled or spent)
         if not look_ahead and (run.settled or spent):
             run.converged = run.settled
@@ -119,7 +127,7 @@ def iterate(
         stepped = yield from method.step(totals)
         moves = stepped - run.centers
         run.settled = rule(totals, np.einsum("ij,ij->i", moves, moves))
-        if look_ahead and run.n_iter and totals.exact and (run.settled or spent):
+        if look_ahead and run.n_iter and (run.settled or spent) and method.can_end(run, totals):
             run.converged = run.settled
             return run
         before, run.centers = run.centers, stepped if run.settled else method.leap(run, totals, stepped)

@@ -48,6 +48,8 @@ class Attempt:
         self.run = Run(self.start_centers)
         #: The fuzziness in use; None for K-means.
         self.m: float | None = None
+        #: Whether to stop early, because the fit will be made again with other settings.
+        self.is_futile: Callable[[], bool] = lambda: False
         #: Called with the run before each pass, for a checkpoint.
         self.before_pass: Callable[[Run], None] = lambda run: None
 
@@ -93,14 +95,19 @@ class Attempt:
             return
 
     def _loop(self, rows: Sample) -> Plan[Run]:
-        self.run = Run(self.model._first_centers(self, rows))
+        self.run = Run(self.start_centers)
+        self.run.centers = self.model._first_centers(self, rows)
         return self.carry_on()
 
     def carry_on(self) -> Plan[Run]:
         """Iterate from `run` as it stands."""
         method, rule, look_ahead = self.model._method(self)
         method.before_pass = self.before_pass
-        return iterate(self.run, method, rule, self.model.max_iter, look_ahead, self._record)
+
+        def stop(totals: Totals, steps: NDArray) -> bool:
+            return self.is_futile() or rule(totals, steps)
+
+        return iterate(self.run, method, stop, self.model.max_iter, look_ahead, self._record)
 
     def _record(self, run: Run, totals: Totals, shift: float) -> None:
         space = self.survey.space

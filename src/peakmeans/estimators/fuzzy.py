@@ -6,6 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -13,9 +14,11 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import ClassifierTags
 
+from peakmeans.algorithms.budget import Budget
 from peakmeans.algorithms.fuzziness import LADDER, MERGED_SHARE, have_merged, least_distance, workable_m
-from peakmeans.algorithms.fuzzy import Bezdek, CorrectedBezdek, converge_on
+from peakmeans.algorithms.fuzzy import Bezdek, CorrectedBezdek, has_levelled, start_on
 from peakmeans.algorithms.loop import Method, Rule, shift_rule
+from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.estimators.attempt import Attempt
@@ -93,12 +96,16 @@ class FuzzyCMeans(Clusterer):
         tol = self.tol if self.stop == "centers" else 1e-20
         return shift_rule(max(SAMPLE_TIGHTNESS * tol, at_least) * attempt.survey.robust_variance, attempt.geometry)
 
+    def _budget(self, attempt: Attempt) -> Budget:
+        survey, (k, n_features) = attempt.survey, attempt.start_centers.shape
+        return Budget.of(survey.moments.n_rows, len(survey.sample), n_features, k, self.max_iter)
+
     def _first_centers(self, attempt: Attempt, rows: Sample) -> NDArray:
         assert attempt.m is not None
         if self.algorithm == "bezdek":
             return attempt.start_centers
         rule = self._sample_rule(attempt, 0.0 if rows.complete else SAMPLE_NOISE)
-        return converge_on(rows, attempt.start_centers, attempt.m, attempt.geometry, rule)
+        return start_on(rows, attempt.run, attempt.m, attempt.geometry, rule, self._budget(attempt))
 
     def _method(self, attempt: Attempt) -> tuple[Method, Rule, bool]:
         assert attempt.m is not None
@@ -107,10 +114,13 @@ class FuzzyCMeans(Clusterer):
             method = Bezdek(geometry, attempt.m, compare)
         else:
             sample, rule = survey.projected_sample, self._sample_rule(attempt)
-            method = CorrectedBezdek(geometry, attempt.m, compare, sample, survey.moments.weight, rule)
+            method = CorrectedBezdek(
+                geometry, attempt.m, compare, sample, survey.moments.weight, rule, self._budget(attempt)
+            )
         if compare:
             return method, lambda *_: method.change < self.tol, False
-        return method, shift_rule(self.tol * survey.robust_variance, geometry), self.algorithm == "auto"
+        small = shift_rule(self.tol * survey.robust_variance, geometry)
+        return method, lambda *step: small(*step) or has_levelled(attempt.run, self.tol), self.algorithm == "auto"
 
     def _solve(self, attempts: Sequence[Attempt], run_all: Callable[[], Any]) -> None:
         """Use one m for every attempt. If it was chosen here and centres still merge on all rows, lower it."""
@@ -120,14 +130,20 @@ class FuzzyCMeans(Clusterer):
             if self.m == "auto":
                 for lead in leads:
                     m = workable_m(lead.search_sample, lead.hard_centers, lead.geometry, m)
+            lower = next((value for value in LADDER if value < m), None)
+            # Other starts may pass through merged centres, and of several restarts only the best counts.
+            watch = self.m == "auto" and lower is not None and leads[0].automatic and len(leads) == len(attempts)
             for attempt in attempts:
-                attempt.m = m
+                attempt.m, attempt.is_futile = m, partial(_any_merged, attempt, attempts) if watch else lambda: False
             run_all()
+            if self.m == "auto":
+                # A finished run from a checkpoint that does not name its m may have had another.
+                unsure = [attempt.carry_on() for attempt in attempts if attempt.run.notes.get("m") != m]
+                plans.run(attempts[0].survey.projected_data, plans.together(unsure))
             best = [min((a for a in attempts if a.model is lead.model), key=lambda a: a.objective) for lead in leads]
-            merged = next((a for a in best if _has_merged(a)), None)
+            merged = next((a for a in best if "merged" in a.run.notes or _has_merged(a)), None)
             if merged is None:
                 return
-            lower = next((value for value in LADDER if value < m), None)
             if self.m != "auto" or lower is None:
                 break
             m = lower
@@ -139,6 +155,13 @@ class FuzzyCMeans(Clusterer):
     def _adopt(self, attempt: Attempt, data: Dataset) -> None:
         self.m_, self.objective_ = attempt.m, attempt.objective * attempt.survey.space.objective_scale
         super()._adopt(attempt, data)
+
+
+def _any_merged(attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
+    """Look at one attempt's centres, and tell whether any attempt has merged so far. They all share one m."""
+    if _has_merged(attempt):
+        attempt.run.notes["merged"] = True
+    return any("merged" in other.run.notes for other in attempts)
 
 
 def _has_merged(attempt: Attempt) -> bool:

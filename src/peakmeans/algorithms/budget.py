@@ -1,0 +1,41 @@
+"""How much work the default fuzzy fit may do. It is counted, never timed, so that a seed gives one result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+#: Turning a distance into a membership costs about this many multiply-adds, and the Python around a step this many.
+MEMBERSHIP_COST, STEP_OVERHEAD = 16, 2e6
+#: Multiply-adds that nobody notices: about a tenth of a second.
+FREE_WORK = 1.2e9
+#: The sample may cost this many passes, if a step on it is under this share of a pass. A dearer one saves nothing.
+SAMPLE_PASSES, DEAREST_STEP = 60, 0.3
+#: The whole fit may cost this share of the textbook's `max_iter` passes, taken as at least the usual number.
+TEXTBOOK_SHARE, USUAL_MAX_ITER = 0.5, 300
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The costs of a fit's steps and its allowances, all in passes over the rows."""
+
+    #: What one step on the sample costs.
+    step: float
+    #: For all the steps on the sample.
+    sample: float
+    #: For those and the passes together.
+    total: float
+
+    @classmethod
+    def of(cls, n_rows: int, sample_rows: int, n_features: int, n_clusters: int, max_iter: int) -> Budget:
+        per_row = n_clusters * (n_features + MEMBERSHIP_COST)
+        one_pass, one_step = (rows * per_row + STEP_OVERHEAD for rows in (n_rows, sample_rows))
+        step, free = one_step / one_pass, FREE_WORK / one_pass
+        sample = max(free, SAMPLE_PASSES if step < DEAREST_STEP else 0)
+        return cls(step, sample, max(2.5 * free, TEXTBOOK_SHARE * max(max_iter, USUAL_MAX_ITER)))
+
+    def steps_left(self, steps_taken: int) -> int:
+        """How many more steps the sample may take."""
+        return int(self.sample / self.step) - steps_taken
+
+    def is_spent(self, steps_taken: int, passes: int) -> bool:
+        return steps_taken * self.step + passes >= self.total
