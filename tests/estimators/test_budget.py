@@ -27,15 +27,17 @@ def counted(monkeypatch):
     summarize = FuzzySums.summarize
 
     def call(function, most=math.inf):
-        distances = []
+        distances = 0
 
         def counting(self, block):
-            distances.append(len(block.values) * self.centers.k)
-            assert sum(distances) <= most
+            nonlocal distances
+            distances += len(block.values) * self.centers.k
+            assert distances <= most
             return summarize(self, block)
 
-        monkeypatch.setattr(FuzzySums, "summarize", counting)
-        return function(), sum(distances)
+        with monkeypatch.context() as patch:
+            patch.setattr(FuzzySums, "summarize", counting)
+            return function(), distances
 
     return call
 
@@ -74,6 +76,21 @@ def test_a_rule_that_is_never_met_ends_with_the_budget_and_says_so(counted):
     assert not model.converged_
 
 
+def test_the_sample_is_not_iterated_below_the_rounding_of_float32(counted, monkeypatch):
+    monkeypatch.setattr("peakmeans.estimators.fuzzy.SAMPLE_TIGHTNESS", 1e-6)
+    X, model = rows(120_000, 32, 32), pm.FuzzyCMeans(32, m=2, random_state=0)
+    counted(lambda: model.fit(X), most=20 * len(X) * 32)
+    assert model.converged_
+
+
+@pytest.mark.parametrize(("n", "d", "clusters", "k"), [(60_000, 5, 3, 14), (50_000, 22, 1, 22)])
+def test_spare_centres_cost_k_means_fewer_passes_than_the_textbook(n, d, clusters, k):
+    X = rows(n, d, clusters)
+    fast, plain = (pm.KMeans(k, algorithm=name, random_state=0).fit(X) for name in ("auto", "lloyd"))
+    assert fast.n_passes_ <= plain.n_passes_
+    assert fast.inertia_ <= 1.001 * plain.inertia_
+
+
 def test_a_sweep_leaves_an_m_as_soon_as_one_k_merges(counted, monkeypatch):
     monkeypatch.setattr("peakmeans.estimators.fuzzy.workable_m", lambda *arguments: arguments[-1])
     X, ks = rows(60_000, 10, 2), [6, 8, 10]
@@ -91,7 +108,6 @@ def test_the_budget_survives_a_checkpoint(counted, tmp_path, passes):
         if (step.passes or 0) >= passes:
             raise KeyboardInterrupt
 
-    counted(lambda: None)
     with pytest.raises(KeyboardInterrupt), progress.watch(interrupt):
         resumed.fit(X)
     resumed.fit(X)

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 MEMBERSHIP_COST, STEP_OVERHEAD = 16, 2e6
 #: Multiply-adds that nobody notices: about a tenth of a second.
 FREE_WORK = 1.2e9
-#: The sample may cost this many passes, if a step on it is under this share of a pass. A dearer one saves nothing.
-SAMPLE_PASSES, DEAREST_STEP = 60, 0.3
+#: The sample may cost this many passes, if a step on it is under this share of a pass. A dearer one saves little.
+SAMPLE_PASSES, DEAREST_STEP = 60, 0.1
+#: A step of fewer multiply-adds than this may be a larger share, since fetching such rows costs more than using them.
+LIGHT_STEP, DEAREST_LIGHT_STEP = 5e7, 0.3
 #: The whole fit may cost this share of the textbook's `max_iter` passes, taken as at least the usual number.
 TEXTBOOK_SHARE, USUAL_MAX_ITER = 0.5, 300
 
@@ -30,7 +32,8 @@ class Budget:
         per_row = n_clusters * (n_features + MEMBERSHIP_COST)
         one_pass, one_step = (rows * per_row + STEP_OVERHEAD for rows in (n_rows, sample_rows))
         step, free = one_step / one_pass, FREE_WORK / one_pass
-        sample = max(free, SAMPLE_PASSES if step < DEAREST_STEP else 0)
+        pays = step < (DEAREST_LIGHT_STEP if one_step < LIGHT_STEP else DEAREST_STEP)
+        sample = max(free, SAMPLE_PASSES if pays else 0)
         return cls(step, sample, max(2.5 * free, TEXTBOOK_SHARE * max(max_iter, USUAL_MAX_ITER)))
 
     def steps_left(self, steps_taken: int) -> int:

@@ -15,7 +15,7 @@ from peakmeans.engine.plans import Plan
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import FuzzySums, HardSums, MembershipChange, Totals
 
-PLAIN_STEPS, SHORTEST_LEAP, MAX_SAMPLE_STEPS = 6, 12, 400
+PLAIN_STEPS, IDLE_STEPS, SHORTEST_LEAP, MAX_SAMPLE_STEPS = 6, 4, 12, 400
 REMEMBERED_PASSES, MAX_EXTRAPOLATION = 4, 2.0
 #: A fit is slow if it has not converged after this many passes and this many steps, those on the sample included.
 PATIENT_PASSES, PATIENT_STEPS = 6, 80
@@ -107,8 +107,23 @@ class _Corrected(_OnSample):
         return totals
 
 
+def _iterate_on(sample: Sample, centers: NDArray, method: Method, rule: Rule, max_steps: int) -> Run:
+    """Iterate until the rule is met, or the steps have stopped shrinking at the size of rounding errors."""
+    rounding = (4 * float(np.finfo(method.geometry.dtype).eps)) ** 2 * np.einsum("ij,ij->", centers, centers)
+    shortest, idle = np.inf, 0
+
+    def stop(totals: Totals, steps: NDArray) -> bool:
+        nonlocal shortest, idle
+        length = steps.sum()
+        idle = idle + 1 if shortest <= length <= rounding else 0
+        shortest = min(shortest, length)
+        return idle >= IDLE_STEPS or rule(totals, steps)
+
+    return plans.run(sample.dataset, iterate(Run(centers), method, stop, max_steps, look_ahead=True))
+
+
 def converge_on(sample: Sample, centers: NDArray, m: float, geometry: Geometry, rule: Rule, max_steps: int) -> Run:
-    return plans.run(sample.dataset, iterate(Run(centers), _OnSample(geometry, m), rule, max_steps, look_ahead=True))
+    return _iterate_on(sample, centers, _OnSample(geometry, m), rule, max_steps)
 
 
 class CorrectedBezdek(Bezdek):
@@ -191,7 +206,7 @@ class CorrectedBezdek(Bezdek):
             def rule(totals: Totals, steps: NDArray) -> bool:
                 return model.failed or self.sample_rule(totals, steps)
 
-            inner = plans.run(self.sample.dataset, iterate(Run(model.gaps[0].centers), model, rule, allowed, True))
+            inner = _iterate_on(self.sample, model.gaps[0].centers, model, rule, allowed)
             notes["length"], notes["steps"] = inner.n_iter, notes.get("steps", 0) + inner.n_iter + 2
             if not model.failed and np.isfinite(inner.centers).all():
                 return inner.centers
