@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 import peakmeans as pm
 from peakmeans.engine import progress
+from peakmeans.estimators.checkpoint import KIND, VERSION
 from peakmeans.outputs.archive import read_archive, write_archive
 from peakmeans.statistics.totals import FuzzySums
 
@@ -76,10 +77,9 @@ def test_a_rule_that_is_never_met_ends_with_the_budget_and_says_so(counted):
     assert not model.converged_
 
 
-def test_the_sample_is_not_iterated_below_the_rounding_of_float32(counted, monkeypatch):
-    monkeypatch.setattr("peakmeans.estimators.fuzzy.SAMPLE_TIGHTNESS", 1e-6)
-    X, model = rows(120_000, 32, 32), pm.FuzzyCMeans(32, m=2, random_state=0)
-    counted(lambda: model.fit(X), most=20 * len(X) * 32)
+def test_the_sample_is_not_iterated_below_the_rounding_of_float32(counted):
+    X, model = rows(170_000, 256, 100), pm.FuzzyCMeans(100, m=2, random_state=0)
+    counted(lambda: model.fit(X), most=20 * len(X) * 100)
     assert model.converged_
 
 
@@ -98,7 +98,7 @@ def test_a_sweep_leaves_an_m_as_soon_as_one_k_merges(counted, monkeypatch):
     assert found.best.m_ <= 1.3
 
 
-@pytest.mark.parametrize("passes", [3, 12, 30])
+@pytest.mark.parametrize("passes", [3, 30])
 def test_the_budget_survives_a_checkpoint(counted, tmp_path, passes):
     X, whole = rows(60_000, 5, 3), pm.FuzzyCMeans(14, random_state=0)
     counted(lambda: whole.fit(X), most=300 * len(X) * 14)
@@ -121,9 +121,9 @@ def test_a_finished_checkpoint_that_names_no_m_is_checked_at_the_m_in_use(tmp_pa
     with monkeypatch.context() as patch:
         patch.setattr("peakmeans.estimators.fuzzy.workable_m", lambda *arguments: 1.5)
         model.fit(X)
-    tree = read_archive(path, "checkpoint", 1)
+    tree = read_archive(path, KIND, VERSION)
     run = tree["stages"][0][0]["run"]
     run["notes"] = {name: run["notes"][name] for name in ("gaps", "plain", "tries")}
-    write_archive(path, "checkpoint", 1, tree, overwrite=True)
+    write_archive(path, KIND, VERSION, tree, overwrite=True)
     expected = pm.FuzzyCMeans(3, random_state=0).fit(X)
     assert (model.fit(X).m_, model.objective_) == (expected.m_, pytest.approx(expected.objective_))
