@@ -27,10 +27,9 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "fsspec", "rich.console"}
 
 
-def test_the_demo_replaces_an_earlier_one(tmp_path):
+def test_the_demo_replaces_an_earlier_one(cli, tmp_path):
     folder = tmp_path / "peakmeans-demo"
-    folder.mkdir()
-    (folder / "clusters.png").write_text("earlier")
+    assert cli("demo -k 2 --workers 1").status == 0
     done = subprocess.run([*PEAKMEANS, "demo", "--json"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found, photo = json.loads(done.stdout), xr.open_zarr(folder / "photo.zarr", consolidated=False).photo

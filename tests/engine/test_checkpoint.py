@@ -152,11 +152,16 @@ def test_a_changed_store_is_refused_before_any_read(probed):
 
 def test_a_damaged_foreign_or_newer_file_is_refused_and_kept(begun):
     path = begun.checkpoint
+
+    def rewrite(version):
+        path.unlink()
+        write_archive(path, "checkpoint", version, {}, overwrite=False)
+
     spoilers = {
         "damaged": lambda: path.write_bytes(path.read_bytes()[:-200]),
         "not a peakmeans checkpoint": lambda: path.write_text("my notes"),
-        "Upgrade": lambda: write_archive(path, "checkpoint", 3, {}, overwrite=True),
-        "is damaged": lambda: write_archive(path, "checkpoint", 1, {}, overwrite=True),
+        "Upgrade": lambda: rewrite(version=3),
+        "is damaged": lambda: rewrite(version=1),
     }
     for message, spoil in spoilers.items():
         spoil()

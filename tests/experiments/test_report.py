@@ -91,6 +91,7 @@ def test_nothing_is_replaced_unasked(frame, tmp_path):
     with pytest.raises(InputError, match="fitted model"):
         write_report(pm.KMeans(), tmp_path / "report.html")
     assert list(tmp_path.iterdir()) == [path] and pd.read_parquet(path).equals(frame)
+    write_csv(frame, path := tmp_path / "table.csv")
     write_csv(frame.head(0), path, overwrite=True)
     assert list(pd.read_csv(path)) == NAMES
 

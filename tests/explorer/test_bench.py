@@ -95,6 +95,22 @@ def test_undo_brings_back_a_drawing_whose_file_was_replaced(tmp_path):
     assert bench.run.model.cluster_sizes_.sum() == 1100
 
 
+@pytest.mark.parametrize("name", ["mine.csv", "mine.parquet"])
+def test_replace_is_offered_only_for_a_file_that_the_workbench_wrote(tmp_path, name):
+    path, edited = tmp_path / name, Drawing(ROWS[:9, :2], np.zeros(9, int))
+    example("Mouse").save(str(path), overwrite=False)
+    saving = [lambda bench: bench.draw(edited), lambda bench: bench.save_data(str(path))]
+    assert after(path, *saving, lambda bench: bench.message.replace()).message.text.startswith("Saved")
+
+    theirs = pd.DataFrame(ROWS[:20, :2], columns=["x", "y"])
+    (theirs.to_csv if name.endswith(".csv") else theirs.to_parquet)(path, index=False)
+    before = path.read_bytes()
+    for actions in (saving, [lambda bench: bench.open(ROWS[:50]), Bench.fit, lambda b: b.save_model(str(path))]):
+        message = after(path, *actions).message
+        assert message.replace is None and "not replaced" in message.text
+    assert path.read_bytes() == before
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import peakmeans as pm
+from peakmeans.explorer.examples import example
 
 BLOBS = np.array([(20, 15), (50, 55), (80, 25)])
 
@@ -115,14 +116,14 @@ def test_erasing_undoing_stepping_and_replacing(visit):
     user.wait_for_layer("shading", 1)
     user.wait_for_layer("trails", 3)
 
-    Path("mouse.csv").write_text("precious")
+    example("Iris").save("mouse.csv", overwrite=False)
     user.click("Save data")
     user.sees("message", "mouse.csv exists")
     user.click("Keep")
     user.page.reload()
     user.wait_for_page()
     user.sees("iterations", "2")
-    assert Path("mouse.csv").read_text() == "precious"
+    assert len(pd.read_csv("mouse.csv")) == 150
     user.click("Save data")
     user.click("Replace")
     user.sees("header", "Saved")

@@ -188,7 +188,7 @@ def test_what_may_be_replaced(tmp_path):
 
     (tmp_path / "thesis").mkdir()
     (tmp_path / "thesis/draft.tex").touch()
-    with pytest.raises(OutputExistsError, match="folder of other files"):
+    with pytest.raises(OutputExistsError, match="holds draft"):
         write(X, tmp_path / "thesis", overwrite=True)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from peakmeans.errors import InputError, OutputExistsError, WriteError
+from peakmeans.outputs import ownership
 from peakmeans.outputs.staging import check_target, staged
 from peakmeans.sources import Location
 
@@ -11,6 +12,12 @@ from peakmeans.sources import Location
 @pytest.fixture(params=["disk", "object store"])
 def root(request, tmp_path):
     return Location(tmp_path if request.param == "disk" else f"memory://{uuid.uuid4().hex}")
+
+
+@pytest.fixture(autouse=True)
+def any_output_is_ours(monkeypatch):
+    monkeypatch.setitem(ownership.FILES, "test", (lambda file: True,))
+    monkeypatch.setitem(ownership.FOLDERS, "test", (lambda folder, names: names,))
 
 
 def fill(place, files):
@@ -28,7 +35,7 @@ def contents(root):
 
 
 def test_nothing_shows_until_it_is_complete(root):
-    with staged(root / "new/out") as stage:
+    with staged(root / "new/out", "test") as stage:
         fill(stage, {"a": b"1", "deep": {"b": b"2"}})
         assert not root.fs.exists(f"{root.path}/new/out")
     assert contents(root) == {"new/out/a": b"1", "new/out/deep/b": b"2"}
@@ -41,24 +48,24 @@ def test_replacing_needs_permission_and_success(root, old, new, expected):
     before = contents(root)
     with pytest.raises(OutputExistsError, match="overwrite"):
         check_target(root / "out")
-    with pytest.raises(KeyboardInterrupt), staged(root / "out", overwrite=True) as stage:
+    with pytest.raises(KeyboardInterrupt), staged(root / "out", "test", overwrite=True) as stage:
         fill(stage, new)
         raise KeyboardInterrupt
     assert contents(root) == before
-    with staged(root / "out", overwrite=True) as stage:
+    with staged(root / "out", "test", overwrite=True) as stage:
         fill(stage, new)
     assert contents(root) == expected
 
 
 def test_an_output_that_appears_meanwhile_is_kept(root):
-    with pytest.raises(OutputExistsError), staged(root / "out") as stage:
+    with pytest.raises(OutputExistsError), staged(root / "out", "test") as stage:
         fill(stage, b"ours")
         fill(root / "out", b"theirs")
     assert contents(root) == {"out": b"theirs"}
 
 
 def test_a_failure_leaves_no_folder(tmp_path):
-    with pytest.raises(ZeroDivisionError), staged(tmp_path / "a/b/out") as stage:
+    with pytest.raises(ZeroDivisionError), staged(tmp_path / "a/b/out", "test") as stage:
         fill(stage, {"x": b"1"})
         raise ZeroDivisionError
     assert not list(tmp_path.iterdir())
@@ -68,7 +75,7 @@ def test_a_name_that_looks_like_a_glob_touches_no_neighbour(tmp_path):
     root = Location(tmp_path)
     fill(root, {"out1": {"a": b"neighbour"}})
     for content in (b"first", b"second"):
-        with staged(root / "out[1]", overwrite=True) as stage:
+        with staged(root / "out[1]", "test", overwrite=True) as stage:
             fill(stage, {"a": content})
     assert contents(root) == {"out1/a": b"neighbour", "out[1]/a": b"second"}
     with pytest.raises(InputError, match="plainer"):
@@ -103,14 +110,14 @@ def test_a_store_that_fails_while_publishing_loses_no_data(monkeypatch):
         copy(self, source, target, **options)
 
     monkeypatch.setattr(type(root.fs), "cp_file", copy_all_but_the_marker)
-    with pytest.raises(WriteError, match="the store is down"), staged(root / "out") as stage:
+    with pytest.raises(WriteError, match="the store is down"), staged(root / "out", "test") as stage:
         fill(stage, {"a": b"new", "_SUCCESS": b""})
     assert contents(root) == {}
 
     fill(root / "out", {"a": b"old", "_SUCCESS": b""})
     with (
         pytest.raises(WriteError, match="new data is at") as caught,
-        staged(root / "out", overwrite=True) as stage,
+        staged(root / "out", "test", overwrite=True) as stage,
     ):
         fill(stage, {"a": b"new", "_SUCCESS": b""})
     assert stage.path in str(caught.value)

@@ -13,7 +13,6 @@ from peakmeans.cli.options import AsJson, Clusters, Labelling, Running
 if TYPE_CHECKING:
     from peakmeans.sources.location import Location
 
-PHOTO, PICTURE = "photo.zarr", "clusters.png"
 CREDIT = "china.jpg, by danielbuechele (CC BY 2.0), from scikit-learn"
 TILE = 128
 
@@ -29,12 +28,11 @@ def demo(
     """Cluster a photograph's pixels on a local Dask cluster."""
     from peakmeans.engine.opening import open_dataset
     from peakmeans.estimators.fuzzy import FuzzyCMeans
+    from peakmeans.outputs.ownership import PHOTO, PICTURE
     from peakmeans.sources.location import Location
 
-    folder, own_names = Location(out), (*results.RESULT_NAMES, PHOTO, PICTURE)
-    results.check_replaceable(folder, own_names, mark=PICTURE)
     model, result = FuzzyCMeans(n_clusters, init="inofrep", random_state=0), dict[str, Any](credit=CREDIT)
-    with results.Outputs(folder, None, True, own_names, PICTURE).filling(result) as stage:
+    with results.Outputs(Location(out), None, True, "demo").filling(result) as stage:
         terminal.note(f"Storing a photograph as Zarr, in tiles of {TILE} × {TILE} pixels.")
         _store_photo(photo := stage.place / PHOTO)
         terminal.note(f"Clustering its pixels with InoFrep and fuzzy c-means on {summary.counted(workers, 'worker')}.")

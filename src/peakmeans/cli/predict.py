@@ -22,14 +22,15 @@ def predict(
 ) -> None:
     """Label DATA with a saved model. Columns are matched by name."""
     from peakmeans.estimators.loading import load
+    from peakmeans.outputs.ownership import MODEL
 
     file, target = reading.locate(model, data), reading.locate(out, data)
     with file.reading():
-        file = file / results.MODEL if file.fs.isdir(file.path) else file
+        file = file / MODEL if file.fs.isdir(file.path) else file
     fitted: Any = load(file)
     names = getattr(fitted, "feature_names_in_", None)
     dataset = reading.open(data, None if names is None else tuple(names))
-    results.check_writable(target, overwrite, [file, *dataset.source.locations])
+    results.check_writable(target, "labels", overwrite, [file, *dataset.source.locations])
     with running.working():
         written = fitted.write(dataset, target, overwrite=overwrite, **vars(labelling))
     result = summary.of_data(dataset.source) | summary.of_model(fitted)

@@ -59,12 +59,13 @@ def scale(
     result: dict[str, Any] = {name: table.to_dict("records") for name, table in tables.items()}
     result |= {"serial_seconds": found.serial_seconds, "remarks": found.remarks}
     if outputs.folder:
+        from peakmeans.outputs.ownership import FIGURE
         from peakmeans.plots.style import png
 
         with outputs.filling(result) as stage:
             for name, table in tables.items():
                 stage.put_table(name, table)
-            stage.put("figure", results.FIGURE, png(found.figure(), 150))
+            stage.put("figure", FIGURE, png(found.figure(), 150))
     terminal.show(result, as_json, _lines)
 
 

@@ -17,6 +17,7 @@ from peakmeans.errors import InputError
 from peakmeans.estimators.settings import MAX_PARTITIONS
 from peakmeans.outputs.crew import Crew
 from peakmeans.outputs.labels import SUFFIXES
+from peakmeans.outputs.ownership import GENERATED_KEY
 from peakmeans.outputs.staging import check_target, staged
 from peakmeans.sources.base import Partition, Region, Rows, Source, working_dtype
 from peakmeans.sources.layout import spans
@@ -62,7 +63,7 @@ def write_mixture(
     if chunk_rows * len(mixture.names) * mixture.dtype.itemsize > MAX_CHUNK_BYTES:
         raise InputError(f"A chunk of {chunk_rows:,} rows is past the limit of 1 GB. Lower chunk_rows.")
     source = _Drawn(mixture, n_rows, chunk_rows, target.name)
-    with staged(target, overwrite=overwrite) as stage:
+    with staged(target, "generated data", overwrite=overwrite) as stage:
         with stage.writing():
             store: Store = partial(_store_parquet, stage, mixture.names)
             if format == "zarr":
@@ -121,7 +122,9 @@ def _create_zarr(stage: Location, mixture: Mixture, n_rows: int, chunk_rows: int
         store, name="values" if classes else None, shape=(n_rows, d), chunks=(chunk_rows, d), dtype=mixture.dtype
     )
     if not classes:
+        values.attrs[GENERATED_KEY] = 1
         return values, None
+    zarr.open_group(store, mode="r+").attrs[GENERATED_KEY] = 1
     return values, zarr.create_array(store, name=CLASS_NAME, shape=(n_rows,), chunks=(chunk_rows,), dtype="int32")
 
 
@@ -141,4 +144,5 @@ def _store_parquet(
 
     columns = dict(zip(names, values.T, strict=True)) | ({} if classes is None else {CLASS_NAME: classes})
     with stage.fs.open((stage / f"part-{number:06}.parquet").path, "wb") as file:
-        pq.write_table(pa.table(columns), file, use_dictionary=values.itemsize == 1 or [CLASS_NAME])
+        table = pa.table(columns, metadata={GENERATED_KEY: "1"})
+        pq.write_table(table, file, use_dictionary=values.itemsize == 1 or [CLASS_NAME])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -62,17 +62,22 @@ def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = F
             f"A report is about a fitted model, a sweep or a comparison, not this {type(result).__name__}."
         )
     inputs = () if opened is None else opened.source.locations
-    target = check_target(path, overwrite=overwrite, inputs=inputs)
+    target = check_target(path, "report", overwrite=overwrite, inputs=inputs)
     title += "" if opened is None else f" on {opened.source.name}"
     page = PAGE.format(title=escape(title), style=notebook.STYLE, body="\n".join(parts), version=__version__)
-    _write(page, target, overwrite, inputs)
+    write_file(page.encode(errors="replace"), target, "report", overwrite)
 
 
 def write_csv(frame: pd.DataFrame, path: Place, overwrite: bool = False) -> None:
     """Write a frame without its index. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    write_file(csv_bytes(frame), path, "table", overwrite)
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
     cells = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_as_text))
     # With this line ending, a lone carriage return in a cell is quoted too, and cannot begin a row.
-    _write(cells.to_csv(index=False, header=list(map(_as_text, frame.columns)), lineterminator="\r\n"), path, overwrite)
+    text = cells.to_csv(index=False, header=list(map(_as_text, frame.columns)), lineterminator="\r\n")
+    return text.encode(errors="replace")
 
 
 def _as_text(value: Any) -> Any:
@@ -80,12 +85,12 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
-def _write(text: str, path: Place, overwrite: bool, inputs: Iterable[Location] = ()) -> None:
+def write_file(content: bytes, path: Place, kind: str, overwrite: bool) -> None:
     target = check_target(path, overwrite=overwrite)
     if target.fs.isdir(target.path):
         raise InputError(f"{target.name} is a folder. Give the name of a file.")
-    with staged(target, overwrite=overwrite, inputs=inputs) as stage, stage.writing():
-        stage.fs.pipe_file(stage.path, text.encode(errors="replace"))
+    with staged(target, kind, overwrite=overwrite) as stage, stage.writing():
+        stage.fs.pipe_file(stage.path, content)
 
 
 def _image(figure: Figure) -> str:

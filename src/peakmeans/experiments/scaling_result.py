@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from peakmeans.experiments.projection import PARTS
-from peakmeans.experiments.report import write_csv
-from peakmeans.outputs.staging import check_target, staged
+from peakmeans.experiments.report import csv_bytes, write_file
+from peakmeans.outputs.staging import check_target
 from peakmeans.sources.location import Location
 
 if TYPE_CHECKING:
@@ -63,12 +63,10 @@ class Scaling:
         """Write `FILES` into the folder."""
         from peakmeans.plots.style import png
 
-        *tables, picture = (check_target(Location(folder) / name, overwrite=overwrite) for name in FILES)
-        image = png(self.figure(), 150)
-        for frame, target in zip((self.runs, self.table, self.projection), tables, strict=True):
-            write_csv(frame, target, overwrite)
-        with staged(picture, overwrite=overwrite) as stage, stage.writing():
-            stage.fs.pipe_file(stage.path, image)
+        targets = [check_target(Location(folder) / name, "scaling", overwrite=overwrite) for name in FILES]
+        contents = [*map(csv_bytes, (self.runs, self.table, self.projection)), png(self.figure(), 150)]
+        for content, target in zip(contents, targets, strict=True):
+            write_file(content, target, "scaling", overwrite)
 
     def __repr__(self) -> str:
         return "\n".join([self.table.to_string(index=False, float_format="{:.3g}".format), *self.remarks])

@@ -142,7 +142,7 @@ class Bench:
                     other.forget_file()
             subject.path = stored_name(path)
 
-        self._save(path, write)
+        self._save(path, "drawing", write)
 
     def save_model(self, path: str) -> None:
         run, data = self.run, self.subject.data
@@ -152,16 +152,22 @@ class Bench:
             check_target(path, overwrite=overwrite, inputs=data.source.locations)
             run.model.save(path, overwrite=overwrite)
 
-        self._save(path, write)
+        self._save(path, "model", write)
 
-    def _save(self, path: str, write: Callable[[bool], None], overwrite: bool = False) -> None:
+    def _save(self, path: str, kind: str, write: Callable[[bool], None], overwrite: bool = False) -> None:
         try:
             if not path:
                 raise InputError("Type a name for the file.")
-            write(overwrite)
-            self.message = Message(f"Saved {stored_name(path)}.")
-        except OutputExistsError:
-            self.message = Message(f"{stored_name(path)} exists.", False, partial(self._save, path, write, True))
+            try:
+                write(overwrite)
+                self.message = Message(f"Saved {stored_name(path)}.")
+            except OutputExistsError:
+                # Offer to replace only what can be replaced.
+                check_target(path, kind, overwrite=True)
+                if overwrite:
+                    raise
+                replace_it = partial(self._save, path, kind, write, True)
+                self.message = Message(f"{stored_name(path)} exists.", False, replace_it)
         except Exception as error:
             self.message = Message(explain(error), True)
         self._changed()

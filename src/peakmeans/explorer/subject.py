@@ -16,6 +16,7 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.experiments.preview import Preview
 from peakmeans.explorer.drawing import CLASS, FEATURES, MAX_POINTS, Drawing
+from peakmeans.outputs.ownership import DRAWING_KEY
 from peakmeans.outputs.staging import staged
 from peakmeans.sources.secrets import without_credentials
 
@@ -81,8 +82,13 @@ class Subject:
         write = {".csv": csv.write_csv, ".parquet": parquet.write_table}.get(os.path.splitext(path)[1])
         if write is None:
             raise InputError("The name of the data's file must end in .csv or .parquet.")
-        with staged(path, overwrite=overwrite) as stage, stage.writing(), stage.fs.open(stage.path, "wb") as file:
-            write(self.table, file)
+        assert self.table is not None
+        with (
+            staged(path, "drawing", overwrite=overwrite) as stage,
+            stage.writing(),
+            stage.fs.open(stage.path, "wb") as file,
+        ):
+            write(self.table.replace_schema_metadata({DRAWING_KEY: "1"}), file)
 
 
 def drawn(drawing: Drawing) -> Subject:

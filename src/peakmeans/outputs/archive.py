@@ -17,8 +17,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.errors import InputError, OutputExistsError, PathNotFoundError
-from peakmeans.outputs.staging import check_target, staged
+from peakmeans.errors import InputError, PathNotFoundError
+from peakmeans.outputs.staging import staged
 from peakmeans.sources.location import Location
 
 MANIFEST = "manifest.json"
@@ -40,11 +40,11 @@ def write_archive(
     """Write nested dicts and lists of JSON values and arrays. An earlier file stays whole until the new one is."""
     arrays: dict[str, NDArray] = {}
     manifest = json.dumps({"peakmeans": kind, "version": version, "tree": _encode(tree, arrays)}, indent=1)
-    target = check_target(path, overwrite=overwrite, storage_options=storage_options)
-    with target.writing():
-        if target.fs.isdir(target.path):
-            raise OutputExistsError(f"{target.name} is a folder, and a {kind} is a file. Give it a name of its own.")
-    with staged(target, overwrite=overwrite) as stage, stage.writing(), stage.fs.open(stage.path, "wb") as file:
+    with (
+        staged(path, kind, overwrite=overwrite, storage_options=storage_options) as stage,
+        stage.writing(),
+        stage.fs.open(stage.path, "wb") as file,
+    ):
         # A bare ZipInfo has a fixed date, so equal trees give equal files.
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)

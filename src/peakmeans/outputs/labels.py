@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
-from peakmeans.errors import InputError, OutputExistsError
+from peakmeans.errors import InputError
 from peakmeans.outputs.crew import Crew
 from peakmeans.outputs.results import Labeller, Results
-from peakmeans.outputs.staging import MARKERS, check_target, staged
+from peakmeans.outputs.staging import check_target, staged
 from peakmeans.sources.base import Region, Rows, Source
 from peakmeans.sources.formats import CSV_SUFFIXES, PARQUET_SUFFIXES
 from peakmeans.sources.location import Location
@@ -73,10 +73,8 @@ def write_labels(
         raise InputError("partition_by_label needs a Parquet output.")
     if format == "parquet" and (chunks is not None or shards is not None):
         raise InputError("chunks and shards need a Zarr output.")
-    if overwrite:
-        _check_replaceable(target)
     labeller = Labeller(label_rows, fields, n_clusters, source.dtype)
-    with staged(target, overwrite=overwrite) as stage:
+    with staged(target, "labels", overwrite=overwrite) as stage:
         writer: Writer
         if format == "zarr":
             from peakmeans.outputs.zarr_labels import ZarrWriter
@@ -103,17 +101,6 @@ def _format(target: Location, given: str | None, source: Source, partition_by_la
         raise InputError(f"Labels cannot be written as {target.basename}. End the name in .zarr or .parquet.")
     usual = "parquet" if source.tabular or partition_by_label else "zarr"
     return next((format for format, suffixes in SUFFIXES.items() if name.endswith(suffixes)), usual)
-
-
-def _check_replaceable(target: Location) -> None:
-    """A slip in the path must not cost the user a folder of other things."""
-    with target.writing():
-        fs, named = target.fs, target.basename.lower().endswith(sum(SUFFIXES.values(), ()))
-        if named or not fs.isdir(target.path):
-            return
-        names = [path.rstrip("/").rpartition("/")[2] for path in fs.ls(target.path, detail=False)]
-    if not set(names) & set(MARKERS) and not all(name.endswith(PARQUET_SUFFIXES) for name in names):
-        raise OutputExistsError(f"{target.name} is a folder of other files, not labels. Remove it yourself first.")
 
 
 def _this_process() -> tuple[str, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ import zarr
 from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
 
 from peakmeans.errors import InputError
+from peakmeans.outputs.ownership import ARRAY_LIST
 from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, Labeller, output_names
 from peakmeans.outputs.zarr_units import Shape
 from peakmeans.sources.base import Source
@@ -61,6 +63,7 @@ def create_arrays(
         safe = (field.name.replace("/", "_").replace("\\", "_").strip("_.") or "_" for field in carried)
         for name, field in zip(output_names(safe, [*arrays, CLUSTER_DIM, "zarr.json"]), carried, strict=True):
             arrays[name] = create(name, _zarr_dtype(field))
+        stage.fs.pipe_file((stage / ARRAY_LIST).path, json.dumps(sorted(group.array_keys())).encode())
     return arrays
 
 
