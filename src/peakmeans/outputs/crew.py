@@ -41,7 +41,7 @@ class Crew:
                 remove(self.folder)
             return
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
-        with contextlib.suppress(Exception):  # The first failure is the one to report.
+        with contextlib.suppress(Exception), self.folder.writing():  # The first failure is the one to report.
             self.folder.fs.rm_file(self.permit.path)
             while self.folder.listing() and time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS)
@@ -61,7 +61,7 @@ class Crew:
                     )
             yield
         finally:
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(Exception), self.folder.writing():
                 fs.rm_file(signature)
 
     def run(self, chores: Iterable[Callable[[], None]], *, here: bool) -> None:

@@ -140,7 +140,7 @@ def remove(location: Location) -> None:
 
 def _discard(location: Location) -> None:
     """A failure to tidy up must not hide the result, or the failure that came first."""
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), location.writing():
         remove(location)
 
 
