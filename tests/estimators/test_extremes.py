@@ -45,6 +45,13 @@ def test_nor_a_fit_by_matrix_products():
     assert_scale_is_immaterial(lambda: pm.FuzzyCMeans(32, **settings), X, weights, SCALES)
 
 
+@pytest.mark.parametrize("scale", SCALES)
+def test_nor_when_memberships_have_settled(scale):
+    X, weights = weighted_rows()
+    model = pm.FuzzyCMeans(4, m=2, init=X[:4], stop="memberships", tol=0.1, algorithm="bezdek")
+    assert model.fit(X, sample_weight=weights).n_iter_ == model.fit(X, sample_weight=weights * scale).n_iter_
+
+
 @both
 @pytest.mark.parametrize("counts", [False, True])
 def test_nor_the_validity_indices(method, counts):
@@ -93,6 +100,16 @@ def test_a_large_m_in_float32(m, d):
 def test_an_m_past_float64_is_refused():
     with pytest.raises(InputError, match="m=500 is too large for 60 clusters"):
         pm.FuzzyCMeans(60, m=500).fit(weighted_rows()[0])
+
+
+@both
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_large_constant_feature_changes_nothing(method, dtype):
+    X = weighted_rows()[0].astype(dtype)
+    plain, dated = (np.insert(X, 1, value, axis=1) for value in (0, 1.7e18))
+    usual, model = (method(4, init=rows[:4]).fit(rows) for rows in (plain, dated))
+    assert model.inertia_ == pytest.approx(usual.inertia_, rel=1e-4)
+    assert model.validity(dated) == pytest.approx(usual.validity(plain), rel=1e-3)
 
 
 @pytest.mark.parametrize("init", STARTS)

@@ -44,7 +44,7 @@ class Bezdek(Method):
         if self.compare and "previous" in run.notes:
             wanted["change"] = MembershipChange(run.notes["previous"], run.centers, self.m)
         found = dict(zip(wanted, (yield Together(list(wanted.values()))), strict=True))
-        self.change = found.get("change", np.inf)
+        self.change = found["change"].total if "change" in found else np.inf
         run.hard_totals = Totals(run.centers, *found["hard"]) if last else None
         if self.compare:
             run.notes["previous"] = run.centers

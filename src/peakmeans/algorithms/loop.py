@@ -66,7 +66,11 @@ def shift_rule(threshold: float, geometry: Geometry) -> Rule:
             return True
         squares = np.einsum("ij,ij->i", totals.centers, totals.centers)
         noise = 1e-26 * totals.objective / totals.weights.sum()
-        return bool((steps <= rounding * squares + noise).all())
+        if (steps > rounding * squares + noise).any():
+            return False
+        # Feature by feature too, or the rounding of one large feature would excuse real steps in the others.
+        moves = geometry.snap(totals.means()) - totals.centers
+        return geometry.spherical or bool((moves**2 <= rounding * totals.centers**2 + noise).all())
 
     return met
 

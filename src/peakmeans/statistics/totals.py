@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,15 +100,28 @@ class FuzzySums(SumsOf):
         return self.centers.fuzzy_sums(block.values, block.weights, self.m)
 
 
-class MembershipChange(Statistic[float]):
-    """Σ w |ΔU| between the memberships under two sets of centres."""
+class Change(NamedTuple):
+    #: Σ w |ΔU|.
+    weighted: float
+    weight: float
+    #: Of positive weight.
+    n_rows: int
+
+    @property
+    def total(self) -> float:
+        """Σ w |ΔU| with the weights scaled to a mean of 1."""
+        return self.weighted / self.weight * self.n_rows
+
+
+class MembershipChange(Statistic[Change]):
+    """The change between the memberships under two sets of centres."""
 
     name = "membership change"
 
     def __init__(self, before: NDArray, after: NDArray, m: float) -> None:
         self.before, self.after, self.m, self.cost = Centers(before), Centers(after), m, 6 * len(after)
 
-    def summarize(self, block: Block) -> float:
+    def summarize(self, block: Block) -> Change:
         change, step = 0.0, max(16, STRIP_CELLS // self.after.k)
         for start in range(0, len(block.values), step):
             rows = block.values[start : start + step]
@@ -115,7 +129,9 @@ class MembershipChange(Statistic[float]):
             if block.weights is not None:
                 gaps = gaps * block.weights[start : start + step, None]
             change += float(gaps.sum(dtype=np.float64))
-        return change
+        if block.weights is None:
+            return Change(change, len(block.values), len(block.values))
+        return Change(change, float(block.weights.sum()), int(np.count_nonzero(block.weights)))
 
-    def merge(self, left: float, right: float) -> float:
-        return left + right
+    def merge(self, left: Change, right: Change) -> Change:
+        return Change(left.weighted + right.weighted, left.weight + right.weight, left.n_rows + right.n_rows)
