@@ -31,7 +31,8 @@ def test_the_three_experiments_on_a_given_cluster(cluster, tmp_path):
     assert "Projection (not measured), weak scaling to 1,000 workers" in repr(result)
 
     result.save(tmp_path / "out")
-    assert sorted(os.listdir(tmp_path / "out")) == sorted(FILES)
+    assert {name for name in os.listdir(tmp_path / "out") if not name.startswith(".")} == set(FILES)
+    result.save(tmp_path / "out", overwrite=True)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/runs.csv"), result.runs)
     assert Image.open(tmp_path / "out/scaling.png").width > 1000
     with pytest.raises(OutputExistsError):

@@ -15,7 +15,7 @@ from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_par
 from peakmeans.sources.dask_array import tasks_and_keys
 from peakmeans.sources.layout import batches, regions
 from peakmeans.sources.options import Options
-from peakmeans.sources.origins import frame_origins
+from peakmeans.sources.origins import array_origins, frame_origins
 from peakmeans.sources.table_parts import Part, describe, is_vector
 from peakmeans.sources.table_plan import TablePlan, plan_table
 from peakmeans.sources.table_rows import Batch, batches_of, commonest_length, first_length, table_rows
@@ -59,8 +59,8 @@ class DaskFrameSource(Source):
     def __init__(self, frame: Any, options: Options) -> None:
         named = has_names(frame)
         options = options if named else replace(options, expected=None)
-        self.locations = frame_origins(frame)
         self._tasks, keys = tasks_and_keys(frame)
+        self.locations = frame_origins(frame) or array_origins(self._tasks.values())
         # Lengths are unknown, and the frame's own metadata does not say what its object columns hold.
         measure = dask.delayed(_measure)
         blocks = enumerate(frame.to_delayed())
