@@ -49,8 +49,8 @@ def test_a_cached_fit_reads_each_chunk_once_under_readable_names_and_leaves_noth
     assert probed.readers() == set(cluster.run(os.getpid).values())
     assert "peakmeans-k-means-step" in task_names(stream)
     assert all(name.startswith("peakmeans-") for name in task_names(stream))
-    # Short rounds need no tasks.
-    assert task_names(stream).count("peakmeans-k-means-step") < model.n_passes_
+    # Every pass is in the scheduler's sight, as a task on each worker.
+    assert len(stream.data) >= 2 * model.n_passes_
     eventually(lambda: is_clean(cluster))
 
 

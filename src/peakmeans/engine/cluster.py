@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
-import pickle
 import threading
 import time
 import warnings
@@ -15,7 +14,6 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from peakmeans.engine import on_worker
 from peakmeans.engine.batch import Batch, Order, Outcome, join
 from peakmeans.engine.link import POLL_SECONDS, Link
 from peakmeans.engine.task_graph import round_of
@@ -26,8 +24,6 @@ STALL_SECONDS = 30
 #: Each of these is Dask's own `allowed-failures` deaths under one task.
 MAX_KILLED_ROUNDS = 3
 SMALL_BYTES = 2**20
-#: The limits of a round that is sent as one message.
-DIRECT_SECONDS, DIRECT_BATCHES = 0.4, 32
 
 _NOTHING = Batch("", {})
 _WARNING_FILTERS = threading.Lock()
@@ -37,8 +33,6 @@ class Cluster:
     def __init__(self, client: Any, cache: int | None) -> None:
         self.client, self.cache, self.link = client, cache, Link(client)
         self._killed_rounds = 0
-        #: How long the last round of each job took.
-        self._seconds: dict[str, float] = {}
 
     def workers(self) -> dict[str, int]:
         return self.link.workers()
@@ -47,16 +41,11 @@ class Cluster:
         self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> Outcome:
         """Run the batches. Whatever the cluster loses is left out of the outcome, for the caller to send again."""
-        started, pickled = time.monotonic(), cloudpickle.dumps(order)
         if self.link.chosen:
             batches = [replace(batch, pinned=True) for batch in batches]
         with self.link.connected():
-            if self._is_short(order, batches) and len(pickled) * len(batches) < SMALL_BYTES:
-                results = self._directly(pickled, batches, advance)
-            else:
-                results = self._as_tasks(order, pickled, batches, graph, advance)
+            results = self._compute(order, batches, graph, advance)
         outcome = join(order, *map(_outcome, results))
-        self._seconds[order.job.name] = time.monotonic() - started
         if len(outcome.homes) < sum(len(batch.recipes) for batch in batches):
             self.link.forget_workers()
         return outcome
@@ -64,32 +53,10 @@ class Cluster:
     def close(self) -> None:
         self.link.close()
 
-    def _is_short(self, order: Order, batches: Sequence[Batch]) -> bool:
-        return (
-            self._seconds.get(order.job.name, DIRECT_SECONDS) < DIRECT_SECONDS
-            and len(batches) <= DIRECT_BATCHES
-            and all(recipe is None for batch in batches for recipe in batch.recipes.values())
-        )
-
-    def _directly(self, order: bytes, batches: Sequence[Batch], advance: Callable[[Batch], None]) -> list[Any]:
-        """Call the workers that hold the rows. It takes a fifth as long as scheduling tasks would."""
-        workers = {batch.worker for batch in batches}
-        arguments = self.link.lease, self.cache, order, [(batch.worker, pickle.dumps(batch)) for batch in batches]
-        call = self.link.start(self.client.run, on_worker.run_own, *arguments, workers=list(workers), on_error="ignore")
-        answers = self._await(call, workers, {}, lambda: False, advance) or {}
-        for batch in batches:
-            advance(batch)
-        return [result for answer in answers.values() for result in pickle.loads(answer)]
-
-    def _as_tasks(
-        self,
-        order: Order,
-        pickled: bytes,
-        batches: Sequence[Batch],
-        graph: Mapping[Hashable, Any],
-        advance: Callable[[Batch], None],
+    def _compute(
+        self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> list[Any]:
-        work = round_of(order.job.name, pickled, batches, graph, self.link.lease, self.cache)
+        work = round_of(order.job.name, cloudpickle.dumps(order), batches, graph, self.link.lease, self.cache)
         waiting, keys = dict(work.batches), list(dict.fromkeys([*work.batches, *work.roots]))
         with _large_graphs_allowed() if graph or work.nbytes > SMALL_BYTES else contextlib.nullcontext():
             futures = dict(zip(keys, self.client.get(work.graph, keys, sync=False), strict=True))

@@ -7,7 +7,6 @@ import contextlib
 import pickle
 import threading
 from collections import deque
-from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -31,20 +30,17 @@ _LOCK = threading.Lock()
 
 
 def run(lease: str, cache: int | None, order: bytes, batch: bytes, *inputs: Any) -> Outcome | PeakmeansError:
-    return _run(get_worker(), lease, cache, order, batch, *inputs)
-
-
-async def run_own(
-    lease: str, cache: int | None, order: bytes, batches: list[tuple[str, bytes]], dask_worker: Any
-) -> bytes:
-    """Run this worker's batches on its threads, with no tasks. The answer is opaque to the scheduler."""
-    loop, work = asyncio.get_running_loop(), partial(_run, dask_worker, lease, cache, order)
-    own = [
-        loop.run_in_executor(dask_worker.executor, work, batch)
-        for worker, batch in batches
-        if worker == dask_worker.address
-    ]
-    return cloudpickle.dumps(await asyncio.gather(*own))
+    worker = get_worker()
+    holdings = _holdings(worker, lease, cache)
+    try:
+        work = pickle.loads(batch)
+        as_planned = worker.address == work.worker
+        holdings.forget(work.forget if as_planned else ())
+        holdings.clear_memos(number for number in work.recipes if not as_planned or number not in work.at_home)
+        return run_batch(pickle.loads(order), holdings, worker.address, work, *inputs)
+    except PeakmeansError as error:
+        # Raised, it would also be logged with a traceback for every task, and bury the one clear message.
+        return error.with_traceback(None)
 
 
 def merge(order: bytes, *results: Any) -> Any:
@@ -64,19 +60,6 @@ def _drop(key: tuple[str, str]) -> None:
         HELD.pop(key).close()
         if not HELD:
             keep_freed_memory(False)
-
-
-def _run(worker: Any, lease: str, cache: int | None, order: bytes, pickled: bytes, *inputs: Any) -> Any:
-    holdings = _holdings(worker, lease, cache)
-    try:
-        batch = pickle.loads(pickled)
-        as_planned = worker.address == batch.worker
-        holdings.forget(batch.forget if as_planned else ())
-        holdings.clear_memos(number for number in batch.recipes if not as_planned or number not in batch.at_home)
-        return run_batch(pickle.loads(order), holdings, worker.address, batch, *inputs)
-    except PeakmeansError as error:
-        # Raised, it would also be logged with a traceback for every task, and bury the one clear message.
-        return error.with_traceback(None)
 
 
 def _holdings(worker: Any, lease: str, cache: int | None) -> Holdings:
