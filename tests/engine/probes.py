@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 import numpy as np
+import psutil
 import zarr
 from zarr.storage import LocalStore, WrapperStore
 
@@ -107,6 +108,15 @@ def fresh_pages_for_buffers():
     for _ in range(40):
         assert b"x" * 2**20
     return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
+def keeps_a_freed_buffer():
+    """The buffer is larger than any hole in the heap, so only the allocator's settings decide."""
+    for _ in range(2):  # Left to itself, glibc learns from the first.
+        buffer = b"x" * (30 * 2**20)
+        before = psutil.Process().memory_info().rss
+        del buffer
+    return before - psutil.Process().memory_info().rss < 2**24
 
 
 def bits(model):

@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cloudpickle
 import dask
@@ -25,6 +26,7 @@ from engine.probes import (
     eventually,
     fresh_pages_for_buffers,
     is_clean,
+    keeps_a_freed_buffer,
     overlapping_rows,
 )
 
@@ -103,10 +105,26 @@ def test_large_centres_travel_once_and_large_totals_merge_on_the_workers(cluster
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has this setting")
-def test_workers_reuse_freed_memory_during_a_fit(cluster, probed):
+def test_workers_reuse_freed_memory_during_a_fit_only(cluster, probed):
     with pm.open_dataset(probed.path).session() as data:
         data.reduce(RowsByProcess())
         assert max(cluster.run(fresh_pages_for_buffers).values()) < 1000
+    eventually(lambda: is_clean(cluster))
+    assert cluster.run(keeps_a_freed_buffer) == dict.fromkeys(cluster.nthreads(), False)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has this setting")
+def test_workers_in_the_callers_process_leave_its_allocator_alone(probed):
+    script = f"""
+import os, distributed, peakmeans
+from engine.probes import RowsByProcess, keeps_a_freed_buffer
+os.environ["MALLOC_TRIM_THRESHOLD_"] = "65536"  # As any earlier LocalCluster leaves it.
+with distributed.Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    peakmeans.open_dataset({str(probed.path)!r}).reduce(RowsByProcess())
+assert keeps_a_freed_buffer()
+"""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[1], env=environment)
 
 
 def test_fits_share_a_cluster_from_threads_and_from_inside_tasks(cluster, probed):
