@@ -14,6 +14,21 @@ from distributed import Client
 
 import peakmeans as pm
 
+JOB = {
+    "cores": 8,
+    # dask-jobqueue replaces an ended job only if it held one worker. The kernels use all of that worker's threads.
+    "processes": 1,
+    "memory": "32GB",
+    "walltime": "01:00:00",
+    # Workers retire in turn before SLURM ends their job.
+    "worker_extra_args": ["--lifetime", "54m", "--lifetime-stagger", "4m"],
+}
+
+
+def keep_running(cluster, jobs):
+    """Submit the jobs, and another for each that ends."""
+    cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+
 
 def fit_and_label(cluster, data, out, k):
     # Jobs may sit in the queue for long, at the start and whenever their time runs out.
@@ -35,14 +50,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with SLURMCluster(
         queue=arguments.queue,
-        cores=16,
-        processes=4,
-        memory="64GB",
-        walltime="01:00:00",
-        # Workers retire in turn before SLURM ends their job.
-        worker_extra_args=["--lifetime", "54m", "--lifetime-stagger", "4m"],
+        **JOB,
         # The scheduler itself must listen where the compute nodes reach it. Its dashboard need not.
         scheduler_options={"dashboard_address": "127.0.0.1:8787"},
     ) as slurm:
-        slurm.adapt(minimum_jobs=arguments.jobs, maximum_jobs=arguments.jobs)  # Ended jobs are replaced.
+        keep_running(slurm, arguments.jobs)
         print(fit_and_label(slurm, arguments.data, arguments.out, arguments.k).cluster_centers_)
