@@ -22,11 +22,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import dask
 import numpy as np
 import psutil
 
 import peakmeans as pm
-from peakmeans.engine import link, progress
+from peakmeans.engine import progress
 from peakmeans.engine.connecting import local_cluster
 from peakmeans.statistics.totals import HardSums
 
@@ -104,7 +105,7 @@ def efficiency(folder, shrink):
             with ExitStack() as stack:
                 passes = []
                 for chosen in (workers[:1], workers):
-                    with link.only(chosen):
+                    with dask.annotate(workers=chosen):
                         data = stack.enter_context(pm.open_dataset(path, cache=cache).session())
                     passes.append(lambda data=data: data.reduce(job))
                 report(name, *passes, repeats)

@@ -119,6 +119,18 @@ def keeps_a_freed_buffer():
     return before - psutil.Process().memory_info().rss < 2**24
 
 
+def fill_to(nbytes, dask_worker):
+    """Stand for the imports and data of other work."""
+    dask_worker.ballast = None
+    dask_worker.ballast = b"x" * max(int(nbytes) - psutil.Process().memory_info().rss, 0)
+
+
+def cached_bytes():
+    from peakmeans.engine.holdings import BLOCKS
+
+    return BLOCKS.used
+
+
 def bits(model):
     return model.cluster_centers_.tobytes(), model.inertia_, model.n_iter_, model.cluster_sizes_.tolist()
 

@@ -119,7 +119,7 @@ def test_workers_in_the_callers_process_leave_its_allocator_alone(probed):
 import os, distributed, peakmeans
 from engine.probes import RowsByProcess, keeps_a_freed_buffer
 os.environ["MALLOC_TRIM_THRESHOLD_"] = "65536"  # As any earlier LocalCluster leaves it.
-with distributed.Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+with distributed.Client(processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     peakmeans.open_dataset({str(probed.path)!r}).reduce(RowsByProcess())
 assert keeps_a_freed_buffer()
 """

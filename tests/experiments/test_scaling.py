@@ -4,11 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from engine.probes import CHUNK_ROWS, CHUNKS, Probed, RowsByProcess
+from engine.probes import CHUNK_ROWS, CHUNKS, Probed
 from PIL import Image
 
 import peakmeans as pm
-from peakmeans.engine import link
 from peakmeans.errors import InputError, OutputExistsError
 from peakmeans.experiments.projection import Rates, project
 from peakmeans.experiments.scaling_result import FILES, Scaling
@@ -43,13 +42,6 @@ def test_synthetic_rows_and_one_experiment(cluster):
     result = pm.scale(pm.FuzzyCMeans(2, m=2), experiments="weak", repeats=1, n_rows=2**16, n_features=8)
     assert result.table["rows"].tolist() == [2**15, 2**16]
     assert [axes.get_title("left") for axes in result.figure().axes[:2]] == ["speed-up", "efficiency"]
-
-
-def test_a_point_uses_only_its_workers(cluster, tmp_path):
-    probed = Probed(tmp_path)
-    address, pid = max(cluster.run(os.getpid).items())
-    with link.only([address]):
-        assert pm.open_dataset(probed.path).reduce(RowsByProcess()) == {pid: len(probed.rows)}
 
 
 def test_speed_up_and_efficiency():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import os
 import threading
 import time
 import warnings
@@ -16,7 +17,7 @@ import distributed
 
 from peakmeans.engine.batch import Batch, Order, Outcome, join
 from peakmeans.engine.link import POLL_SECONDS, Link
-from peakmeans.engine.task_graph import round_of
+from peakmeans.engine.task_graph import Round, round_of
 from peakmeans.errors import ClusterError
 
 #: A round stops waiting for particular workers when nothing has finished for this long.
@@ -27,6 +28,12 @@ SMALL_BYTES = 2**20
 
 _NOTHING = Batch("", {})
 _WARNING_FILTERS = threading.Lock()
+if hasattr(os, "register_at_fork"):  # A child that got the lock while it was held would wait for ever.
+    os.register_at_fork(
+        before=_WARNING_FILTERS.acquire,
+        after_in_parent=_WARNING_FILTERS.release,
+        after_in_child=_WARNING_FILTERS.release,
+    )
 
 
 class Cluster:
@@ -41,7 +48,7 @@ class Cluster:
         self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> Outcome:
         """Run the batches. Whatever the cluster loses is left out of the outcome, for the caller to send again."""
-        if self.link.chosen:
+        if self.link.roster.is_restricted:
             batches = [replace(batch, pinned=True) for batch in batches]
         with self.link.connected():
             results = self._compute(order, batches, graph, advance)
@@ -56,7 +63,8 @@ class Cluster:
     def _compute(
         self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> list[Any]:
-        work = round_of(order.job.name, cloudpickle.dumps(order), batches, graph, self.link.lease, self.cache)
+        allowed = list(self.link.roster.usable) if self.link.roster.is_restricted else None
+        work = round_of(order.job.name, cloudpickle.dumps(order), batches, graph, self.link.lease, self.cache, allowed)
         waiting, keys = dict(work.batches), list(dict.fromkeys([*work.batches, *work.roots]))
         with _large_graphs_allowed() if graph or work.nbytes > SMALL_BYTES else contextlib.nullcontext():
             futures = dict(zip(keys, self.client.get(work.graph, keys, sync=False), strict=True))
@@ -75,9 +83,7 @@ class Cluster:
 
         try:
             fetching = self.link.start(self.client.gather, [futures[key] for key in work.roots])
-            pinned_to = {batch.worker for batch in batches if batch.pinned}
-            assigned = {key: batch.worker for key, batch in work.batches.items()}
-            results = self._await(fetching, pinned_to, assigned, take_finished, advance) or []
+            results = self._await(fetching, work, take_finished, advance) or []
         finally:
             for future in futures.values():
                 future.release()
@@ -88,19 +94,20 @@ class Cluster:
     def _await(
         self,
         call: concurrent.futures.Future,
-        needed: set[str],
-        assigned: Mapping[Hashable, str],
+        work: Round,
         has_news: Callable[[], bool],
         advance: Callable[[Batch], None],
     ) -> Any:
-        """The call's result, or None if it is lost. Dask itself would wait for ever for a `needed` worker."""
+        """The call's result, or None if it is lost. Dask itself would wait for ever for a pinned task's worker."""
+        needed = {batch.worker for batch in work.batches.values() if batch.pinned}
+        assigned = {key: batch.worker for key, batch in work.batches.items()}
         last_news = time.monotonic()
         while not concurrent.futures.wait([call], POLL_SECONDS).done:
             if has_news():
                 last_news = time.monotonic()
             advance(_NOTHING)  # The listener may cancel, even while nothing finishes.
-            stalled = needed and not self.link.chosen and time.monotonic() - last_news > STALL_SECONDS
-            if needed - self.workers().keys() or stalled or self.link.are_stranded(assigned):
+            stalled = needed and not self.link.roster.is_restricted and time.monotonic() - last_news > STALL_SECONDS
+            if needed - self.workers().keys() or stalled or self.link.are_stranded(assigned, work.graph):
                 return None
         try:
             result = call.result()

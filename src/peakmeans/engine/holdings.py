@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -10,9 +11,14 @@ from typing import Any
 from peakmeans.engine.block import Block
 
 MEBIBYTE = 2**20
-#: Dask starts to spill at 60% of a worker's limit. The interpreter and each thread's work come first.
-USABLE_SHARE, INTERPRETER_BYTES, THREAD_BYTES = 0.6, 260 * MEBIBYTE, 100 * MEBIBYTE
-MEMO_SHARE = 0.14
+#: Shares of a worker's limit. Dask aims to stay under the first, spills at the second, and pauses the worker at 80%.
+TARGET_SHARE, SPILL_SHARE = 0.6, 0.7
+#: Memos save the most time for their size, so they come first. A few blocks are enough for all of a small input.
+MEMO_SHARE, FEW_BLOCKS_SHARE = 0.14, 0.05
+#: About what a worker takes once it has loaded the libraries and kernels, and what a thread takes to read and work.
+INTERPRETER_BYTES, THREAD_BYTES = 260 * MEBIBYTE, 100 * MEBIBYTE
+#: Under a lower limit than this, Dask would pause or kill a worker for its imports alone.
+LEAST_LIMIT, ADVISED_LIMIT = 300_000_000, "1 GB"
 
 
 class Ledger:
@@ -20,6 +26,9 @@ class Ledger:
 
     def __init__(self) -> None:
         self.used = 0
+        self.renew_lock()
+
+    def renew_lock(self) -> None:
         self._lock = threading.RLock()  # A finalizer may give bytes back at any moment.
 
     def take(self, nbytes: int, limit: float) -> bool:
@@ -30,6 +39,9 @@ class Ledger:
 
 
 BLOCKS, MEMOS = Ledger(), Ledger()
+if hasattr(os, "register_at_fork"):  # The thread that holds a lock does not follow into a forked child.
+    os.register_at_fork(after_in_child=BLOCKS.renew_lock)
+    os.register_at_fork(after_in_child=MEMOS.renew_lock)
 
 
 class Memo:
@@ -78,12 +90,18 @@ class Kept:
 class Holdings:
     """One fit's blocks and memos. The first blocks to fit stay: evicting by age would miss on every one."""
 
-    def __init__(self, cache: int | None, memory: float, threads: int, borrows: bool = False) -> None:
+    def __init__(self, cache: int | None, memory: float, taken: float, threads: int, borrows: bool = False) -> None:
+        """Budget from `memory`, of which `taken` bytes hold other things than blocks and memos."""
         #: Whether in-memory rows belong to the caller, in this process.
         self.borrows = borrows
-        self.memo_limit = MEMO_SHARE * memory
-        spare = USABLE_SHARE * memory - self.memo_limit - INTERPRETER_BYTES - threads * THREAD_BYTES
-        self.block_limit = max(spare, 0.05 * memory) if cache is None else cache
+        taken += threads * THREAD_BYTES
+        room = max(SPILL_SHARE * memory - taken, 0)
+        self.memo_limit = min(MEMO_SHARE * memory, room * 2 / 3)
+        spare = TARGET_SHARE * memory - taken - self.memo_limit
+        #: Whether any memory is left over once the work and the memos have theirs.
+        self.has_spare = spare > 0
+        few = min(FEW_BLOCKS_SHARE * memory, room - self.memo_limit)
+        self.block_limit = max(spare, few) if cache is None else cache
         self.partitions: dict[int, Kept] = {}
         self.closed = False
 
@@ -95,6 +113,11 @@ class Holdings:
         for kept in filter(None, map(self.partitions.get, numbers)):
             for memo in kept.memos:
                 memo.clear()
+
+    def shrink(self) -> None:
+        """Drop everything, and from now on keep half as much as was held."""
+        self.block_limit, self.memo_limit = min(self.block_limit, BLOCKS.used) / 2, min(self.memo_limit, MEMOS.used) / 2
+        self.partitions.clear()
 
     def close(self) -> None:
         self.closed = True

@@ -8,14 +8,14 @@ import contextlib
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping
-from contextvars import ContextVar
 from typing import Any
 
-import dask.config
+import dask
 from dask.utils import parse_timedelta
 from distributed.comm import CommClosedError
 
 from peakmeans.engine import progress
+from peakmeans.engine.roster import Roster
 from peakmeans.engine.task_graph import call
 from peakmeans.errors import ClusterError
 
@@ -26,55 +26,47 @@ ROSTER_SECONDS = 0.25
 RELEASE_SECONDS = 1
 
 
-_chosen: ContextVar[Collection[str]] = ContextVar("chosen workers", default=())
-
-
-@contextlib.contextmanager
-def only(workers: Collection[str]) -> Iterator[None]:
-    """Keep the sessions that open in this context to these workers, for measuring a part of a cluster."""
-    token = _chosen.set(workers)
-    try:
-        yield
-    finally:
-        _chosen.reset(token)
-
-
 class Link:
     def __init__(self, client: Any) -> None:
         if client.asynchronous:
             raise ClusterError("The active Dask client is asynchronous. Make one without asynchronous=True.")
-        self.client, self.chosen = client, _chosen.get()
+        self.client = client
         #: The key of a task that is kept for as long as the fit lives. It also makes an adaptive cluster start.
         self.lease = f"peakmeans-fit-{uuid.uuid4().hex}"
         self._lease_future: Any = None
-        self._roster: dict[str, int] = {}
+        # An annotation may be a function of a task's key.
+        annotations = dask.get_annotations().items()
+        self.roster = Roster({name: value(self.lease) if callable(value) else value for name, value in annotations})
+        self._running: dict[str, int] = {}
         self._roster_expires = 0.0
 
     def workers(self) -> dict[str, int]:
-        """The threads of each running worker, as soon as there is one."""
+        """The threads of each usable worker, as soon as there is one."""
         started = time.monotonic()
-        while not self._running():
+        while not self._usable():
             wait = parse_timedelta(dask.config.get("peakmeans.worker-wait", "5 minutes"))
             if time.monotonic() - started > wait:
-                raise ClusterError(
-                    f"The cluster had no running worker for {wait:g} s. Start one, or raise the Dask setting "
-                    "peakmeans.worker-wait."
-                )
+                raise ClusterError(f"Gave up after {wait:g} s. {self.roster.why_empty()}")
             progress.report("waiting for a worker", None, 0.0)
             time.sleep(POLL_SECONDS)
-        return self._roster
+        return self.roster.usable
 
     def forget_workers(self) -> None:
-        self._roster = {}
+        self._roster_expires = 0.0
 
-    def are_stranded(self, assigned: Mapping[Hashable, str]) -> bool:
-        """Whether any of these tasks waits for a worker that has gone.
+    def are_stranded(self, assigned: Mapping[Hashable, str], keys: Collection[Hashable]) -> bool:
+        """Whether an `assigned` task waits for a worker that has gone, or any of `keys` for one that stays paused.
 
-        Dask leaves even a loosely assigned task waiting for ever, if it found the cluster empty for a moment.
+        Dask leaves even a loosely assigned task waiting for ever: if it found the cluster empty for a moment, or is
+        the last one on a paused worker.
         """
-        running = self.workers()
-        keys = [key for key, worker in assigned.items() if worker not in running]
-        return bool(keys) and "no-worker" in self.client.sync(self.client.scheduler.get_task_status, keys=keys).values()
+        usable = self.workers()
+        if stuck := self.roster.stuck():
+            waiting = self.client.sync(self.client.scheduler.processing)
+            if any(key in keys for worker in stuck for key in waiting.get(worker, ())):
+                return True
+        left = [key for key, worker in assigned.items() if worker not in usable]
+        return bool(left) and "no-worker" in self.client.sync(self.client.scheduler.get_task_status, keys=left).values()
 
     def start(self, method: Callable[..., Awaitable[Any]], *args: Any, **kwargs: Any) -> concurrent.futures.Future:
         """Call a method of the client on its own event loop, leaving this thread free to watch."""
@@ -101,12 +93,17 @@ class Link:
             with contextlib.suppress(OSError, RuntimeError):  # A cluster that is gone holds nothing.
                 self.client.run(call, "release", self.lease, on_error="ignore", callback_timeout=RELEASE_SECONDS)
 
-    def _running(self) -> dict[str, int]:
-        if not self._roster or time.monotonic() > self._roster_expires:
+    def _usable(self) -> dict[str, int]:
+        roster, scheduler = self.roster, self.client.scheduler
+        if not roster.usable or time.monotonic() > self._roster_expires:
             with self.connected():
                 if self._lease_future is None or self._lease_future.cancelled():  # A restart cancels it.
                     self._lease_future = self.client.submit(bool, key=self.lease)
-                running = self.client.sync(self.client.scheduler.ncores_running, workers=list(self.chosen) or None)
-            self._roster = dict(sorted(running.items()))
+                running = self.client.sync(scheduler.ncores_running)
+                # The full list is long on a large cluster, so it is fetched only when it may hold news.
+                if running != self._running or roster.paused or not roster.usable:
+                    workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
+                    roster.update(workers)
+                    self._running = {a: each["nthreads"] for a, each in workers.items() if each["status"] == "running"}
             self._roster_expires = time.monotonic() + ROSTER_SECONDS
-        return self._roster
+        return roster.usable

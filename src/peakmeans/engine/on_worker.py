@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import pickle
 import threading
 from collections import deque
@@ -12,15 +13,16 @@ from typing import Any
 import cloudpickle
 from dask.sizeof import sizeof
 from distributed import get_worker
+from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
 from peakmeans.engine.batch import Outcome, join, run_batch
 from peakmeans.engine.heap import keep_freed_memory
-from peakmeans.engine.holdings import Holdings
+from peakmeans.engine.holdings import BLOCKS, INTERPRETER_BYTES, MEMOS, Holdings
 from peakmeans.errors import PeakmeansError
 
-#: How often a worker asks whether the client of a fit is still there.
-WATCH_SECONDS = 3.0
+#: How often a worker looks whether it is paused, and after how many looks it asks whether a fit's client is there.
+WATCH_SECONDS, LOOKS_PER_QUESTION = 0.25, 12
 
 #: By lease and worker, since several workers may share a process.
 HELD: dict[tuple[str, str], Holdings] = {}
@@ -31,13 +33,14 @@ _LOCK = threading.Lock()
 
 def run(lease: str, cache: int | None, order: bytes, batch: bytes, *inputs: Any) -> Outcome | PeakmeansError:
     worker = get_worker()
-    holdings = _holdings(worker, lease, cache)
     try:
-        work = pickle.loads(batch)
+        # Unpickling makes the imports, which the budget must count.
+        shared, work = pickle.loads(order), pickle.loads(batch)
+        holdings = _holdings(worker, lease, cache)
         as_planned = worker.address == work.worker
         holdings.forget(work.forget if as_planned else ())
         holdings.clear_memos(number for number in work.recipes if not as_planned or number not in work.at_home)
-        return run_batch(pickle.loads(order), holdings, worker.address, work, *inputs)
+        return run_batch(shared, holdings, worker.address, work, *inputs)
     except PeakmeansError as error:
         # Raised, it would also be logged with a traceback for every task, and bury the one clear message.
         return error.with_traceback(None)
@@ -66,24 +69,31 @@ def _holdings(worker: Any, lease: str, cache: int | None) -> Holdings:
     with _LOCK:
         if (holdings := HELD.get((lease, worker.address))) is not None:
             return holdings
-        holdings = Holdings(cache, worker.memory_manager.memory_limit or MEMORY_LIMIT, worker.state.nthreads)
+        taken = max(worker.monitor.get_process_memory() - BLOCKS.used - MEMOS.used, INTERPRETER_BYTES)
+        holdings = Holdings(cache, worker.memory_manager.memory_limit or MEMORY_LIMIT, taken, worker.state.nthreads)
         if lease in _ENDED:
             holdings.close()
         else:
             HELD[lease, worker.address] = holdings
-            keep_freed_memory(True)
+            keep_freed_memory(holdings.has_spare)
             worker.loop.add_callback(_watch, worker, lease, holdings)
         return holdings
 
 
 async def _watch(worker: Any, lease: str, holdings: Holdings) -> None:
-    """Free what a fit holds if its client dies: the scheduler then forgets the task that the client kept."""
+    """Free what a fit holds if Dask pauses the worker for its memory, or if the fit's client dies."""
     try:
-        while True:
+        for look in itertools.count(1):
             await asyncio.sleep(WATCH_SECONDS)
-            with contextlib.suppress(OSError):
-                if holdings.closed or (await worker.scheduler.get_task_status(keys=[lease]))[lease] is None:
-                    return
+            if holdings.closed:
+                return
+            if worker.status == Status.paused:
+                holdings.shrink()
+                keep_freed_memory(False)
+            if look % LOOKS_PER_QUESTION == 0:
+                with contextlib.suppress(OSError):  # The scheduler forgets the lease when its client has gone.
+                    if (await worker.scheduler.get_task_status(keys=[lease]))[lease] is None:
+                        return
     finally:
         with _LOCK:
             _drop((lease, worker.address))

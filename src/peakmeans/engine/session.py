@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -17,6 +16,7 @@ from peakmeans.engine.placement import Placement, seconds_per_row
 from peakmeans.engine.threads import HERE, Threads
 from peakmeans.errors import ClusterError
 from peakmeans.sources.base import Partition, Source
+from peakmeans.sources.scheduler import active_client
 
 if TYPE_CHECKING:
     from peakmeans.engine.cluster import Cluster
@@ -118,22 +118,10 @@ def open_session(source: Source, partitions: Sequence[Partition], cache: int | N
     nbytes = source.n_rows * source.n_features * source.dtype.itemsize
     with ExitStack() as stack:
         executor: Threads | Cluster
-        if local or (source.in_memory and nbytes <= INLINE_BYTES) or (client := _active_client(stack)) is None:
+        if local or (source.in_memory and nbytes <= INLINE_BYTES) or (client := active_client(stack)) is None:
             executor = Threads(cache, nbytes)
         else:
             from peakmeans.engine import cluster
 
             executor = cluster.Cluster(client, cache)
         yield Session(stack.enter_context(closing(executor)), source, partitions, local)
-
-
-def _active_client(stack: ExitStack) -> Any:
-    if (distributed := sys.modules.get("distributed")) is None:
-        return None
-    if hasattr(distributed.worker.thread_state, "key"):
-        # Inside a task: give up its thread, or a full cluster would wait for itself.
-        return stack.enter_context(distributed.worker_client())
-    try:
-        return distributed.Client.current()
-    except ValueError:
-        return None

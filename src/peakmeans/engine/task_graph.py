@@ -27,7 +27,10 @@ def _entry_point(version: str) -> Callable[..., Any]:
     def peakmeans(name: str, *arguments: Any) -> Any:
         import importlib
         import socket
+        import sys
 
+        if name == "release" and "peakmeans.engine.on_worker" not in sys.modules:
+            return None  # This worker took no part, and may have no room for the imports.
         try:
             found = importlib.import_module("peakmeans._version").__version__
             if found == version:
@@ -57,8 +60,15 @@ class Round(NamedTuple):
 
 
 def round_of(
-    job: str, order: bytes, batches: Sequence[Batch], inputs: Mapping[Hashable, Any], lease: str, cache: int | None
+    job: str,
+    order: bytes,
+    batches: Sequence[Batch],
+    inputs: Mapping[Hashable, Any],
+    lease: str,
+    cache: int | None,
+    allowed: list[str] | None,
 ) -> Round:
+    """With `allowed`, every task of the round keeps to those workers."""
     # The dashboard cuts a name at the first word that is not all letters.
     name = "-".join(["peakmeans", *re.findall("[A-Za-z]+", job)])
     suffix, tasks = uuid.uuid4().hex, dict(inputs)
@@ -80,7 +90,9 @@ def round_of(
         for key, group in zip(level, groups, strict=True):
             tasks[key] = Task(key, call, "merge", shared, *map(TaskRef, group))
     # A batch of a Dask collection runs best wherever its chunks were made.
-    workers = {key: [batch.worker] for key, batch in by_key.items() if not batch.inputs}
-    loose = {key: not by_key[key].pinned for key in workers}
+    placed = {key: batch for key, batch in by_key.items() if not batch.inputs}
+    workers = {} if allowed is None else dict.fromkeys(tasks, allowed)
+    workers |= {key: [batch.worker] for key, batch in placed.items()}
+    loose = {key: key in placed and not placed[key].pinned for key in workers}
     layer = MaterializedLayer(tasks, annotations={"workers": workers.get, "allow_other_workers": loose.get})
     return Round(HighLevelGraph({name: layer}, {name: set()}), by_key, level, nbytes)

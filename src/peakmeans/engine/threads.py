@@ -1,4 +1,4 @@
-"""Running batches in this process, on Dask's threaded scheduler."""
+"""Running batches in this process, on Dask's local scheduler."""
 
 from __future__ import annotations
 
@@ -10,31 +10,28 @@ import psutil
 
 from peakmeans.engine.batch import Batch, Order, Outcome, join, run_batch
 from peakmeans.engine.holdings import Holdings
+from peakmeans.sources.scheduler import LocalScheduler, thread_count
 
 HERE = "this process"
 #: Data smaller than this is kept without asking how much memory there is.
 SMALL_BYTES = 2**27
 
 
-def thread_count() -> int:
-    import dask.config
-    from dask.system import CPU_COUNT
-
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
-
-
-def _memory(nbytes: int) -> float:
+def _free_memory(nbytes: int) -> float:
     if nbytes < SMALL_BYTES:
         return 32 * SMALL_BYTES
     from distributed.system import MEMORY_LIMIT  # It knows a container's limit.
 
-    return min(MEMORY_LIMIT, psutil.virtual_memory().available)
+    used = psutil.Process().memory_info()
+    own = used.rss - getattr(used, "shared", 0)  # The system takes back the pages of mapped files when it must.
+    return min(MEMORY_LIMIT - own, psutil.virtual_memory().available)
 
 
 class Threads:
     def __init__(self, cache: int | None, nbytes: int) -> None:
         threads = 1 if nbytes < SMALL_BYTES else thread_count()
-        self.holdings = Holdings(cache, _memory(nbytes), threads, borrows=True)
+        self.holdings = Holdings(cache, _free_memory(nbytes), 0, threads, borrows=True)
+        self._scheduler = LocalScheduler()
 
     def workers(self) -> dict[str, int]:
         return {HERE: thread_count()}
@@ -46,7 +43,6 @@ class Threads:
         graph: Mapping[Hashable, Any],
         advance: Callable[[Batch], None],
     ) -> Outcome:
-        import dask.threaded
         from dask.task_spec import Task, TaskRef
 
         name = f"peakmeans-{order.job.name}"
@@ -66,8 +62,9 @@ class Threads:
                 advance(by_key[key])
 
         callbacks = [(None, None, None, collect, None)]
-        dask.threaded.get({**graph, **tasks}, list(tasks), num_workers=thread_count(), callbacks=callbacks)
+        self._scheduler.get({**graph, **tasks}, list(tasks), callbacks=callbacks)
         return joined
 
     def close(self) -> None:
         self.holdings.close()
+        self._scheduler.close()

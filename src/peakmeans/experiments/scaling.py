@@ -23,6 +23,7 @@ from peakmeans.experiments.projection import Rates, project
 from peakmeans.experiments.scaling_result import Scaling
 from peakmeans.experiments.stopwatch import leading, seconds_per_task, timed_passes
 from peakmeans.experiments.synthetic import generate
+from peakmeans.sources.scheduler import active_client
 from peakmeans.statistics.totals import FuzzySums, HardSums
 
 EXPERIMENTS = ("strong", "weak", "size")
@@ -62,10 +63,10 @@ def scale(
     memory_limit
         For each worker of a local cluster.
     """
+    import dask
     from dask.system import CPU_COUNT
-    from distributed import Client
 
-    from peakmeans.engine.link import Link, only
+    from peakmeans.engine.link import Link
 
     estimator = KMeans(random_state=0) if estimator is None else estimator
     if not isinstance(estimator, Clusterer):
@@ -75,9 +76,7 @@ def scale(
     chosen, repeats = _experiments(experiments), check_count("repeats", repeats, MAX_REPEATS)
     data, counts = None if X is None else _stored(X), None if workers is None else _counts(workers)
     with ExitStack() as stack:
-        try:
-            client = Client.current()
-        except ValueError:
+        if (client := active_client(stack)) is None:
             client = stack.enter_context(local_cluster(counts[-1] if counts else CPU_COUNT, memory_limit))
         threads = stack.enter_context(closing(Link(client))).workers()
         counts = counts or _counts(len(threads))
@@ -92,12 +91,12 @@ def scale(
             raise InputError(
                 f"{data.source.name} has {n_partitions} partitions, too few for {counts[-1]} workers. Use more rows."
             )
-        stack.enter_context(only(list(threads)[: counts[-1]]))
+        stack.enter_context(dask.annotate(workers=list(threads)[: counts[-1]]))
         serial_seconds = _serial_seconds(model, data)
         job = HardSums(model._points) if model._m is None else FuzzySums(model._points, model._m)
         runs = []
         for experiment, count, size in _points(chosen, counts, n_partitions):
-            with only(list(threads)[:count]):
+            with dask.annotate(workers=list(threads)[:count]):
                 part, n_threads = leading(data, size).through(model._space.view), sum(list(threads.values())[:count])
                 point = {"experiment": experiment, "workers": count, "threads": n_threads, "rows": part.source.n_rows}
                 runs += [point | timed for timed in timed_passes(part, job, n_threads, repeats)]

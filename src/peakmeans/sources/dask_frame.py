@@ -16,6 +16,7 @@ from peakmeans.sources.dask_array import tasks_and_keys
 from peakmeans.sources.layout import batches, regions
 from peakmeans.sources.options import Options
 from peakmeans.sources.origins import array_origins, frame_origins
+from peakmeans.sources.scheduler import compute
 from peakmeans.sources.table_parts import Part, describe, is_vector
 from peakmeans.sources.table_plan import TablePlan, plan_table
 from peakmeans.sources.table_rows import Batch, batches_of, commonest_length, first_length, table_rows
@@ -64,7 +65,7 @@ class DaskFrameSource(Source):
         # Lengths are unknown, and the frame's own metadata does not say what its object columns hold.
         measure = dask.delayed(_measure)
         blocks = enumerate(frame.to_delayed())
-        parts, widths = zip(*dask.compute(*(measure(block, n, options) for n, block in blocks)), strict=True)
+        parts, widths = zip(*compute(*(measure(block, n, options) for n, block in blocks)), strict=True)
 
         def width_of(column: str) -> int:
             return first_length((found.get(column, 0) for found in widths), column, NAME)
