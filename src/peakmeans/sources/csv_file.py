@@ -5,12 +5,16 @@ from __future__ import annotations
 import codecs
 import contextlib
 import functools
+import io
+import queue
 import re
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from fsspec.compression import compr
 from pyarrow import csv
 
 from peakmeans.errors import InputError
@@ -26,12 +30,14 @@ BLOCK_BYTES = 2**22
 ARROW_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 FSSPEC_CODECS = {"xz": "xz", "zip": "zip"}
 TOTALS = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
+RELEASE_SECONDS = 5
 
 
 class CsvFile:
     def __init__(self, location: Location, options: Options) -> None:
         self.location, self.name, self.n_rows = location, location.name, 0
-        with self._stream() as stream:
+        with self._file() as file:
+            stream = self._decompressed(file)
             head = stream.read(HEAD_BYTES)
             while b"\n" not in head and b"\r" not in head and (more := stream.read(HEAD_BYTES)):
                 head += more
@@ -82,17 +88,22 @@ class CsvFile:
         reading = csv.ReadOptions(
             use_threads=False, block_size=BLOCK_BYTES, skip_rows=self.layout.skip, column_names=names
         )
-        parsing = csv.ParseOptions(
-            delimiter=self.layout.delimiter, newlines_in_values=True, invalid_row_handler=on_misfit
-        )
+        parsing = functools.partial(csv.ParseOptions, delimiter=self.layout.delimiter, newlines_in_values=True)
         # Arrow's own inference sees only the first block, and turns a column into text for one bad cell.
         as_text = csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
-        with self._stream() as stream:
+        with self._file() as file, _lending() as lend:
             try:
-                with csv.open_csv(stream, reading, parsing, as_text) as reader:
-                    yield from filter(len, map(_without_blank_rows, reader))
+                # No variable may hold what is lent, or it could not be given back.
+                yield from _filled_batches(
+                    csv.open_csv(
+                        self._decompressed(file if isinstance(file, pa.NativeFile) else pa.PythonFile(lend(file), "r")),
+                        reading,
+                        parsing(invalid_row_handler=lend(on_misfit)),
+                        as_text,
+                    )
+                )
             except pa.ArrowInvalid as error:
                 if misfits:
                     raise InputError(
@@ -104,14 +115,27 @@ class CsvFile:
                 if "Empty CSV" not in str(error):
                     raise
 
+    @property
+    def _suffix(self) -> str:
+        return self.location.basename.lower().rpartition(".")[2]
+
     @contextlib.contextmanager
-    def _stream(self) -> Iterator[Any]:
-        suffix = self.location.basename.lower().rpartition(".")[2]
-        fs, path = self.location.fs, self.location.path
-        with self.location.reading():
-            native = self.location.is_local and suffix not in FSSPEC_CODECS
-            with pa.OSFile(path) if native else fs.open(path, compression=FSSPEC_CODECS.get(suffix)) as file:
-                yield pa.input_stream(file, compression=ARROW_CODECS.get(suffix))
+    def _file(self) -> Iterator[Any]:
+        """Unpacked already, if Arrow does not know its compression."""
+        location, codec = self.location, FSSPEC_CODECS.get(self._suffix)
+        with location.reading(), contextlib.ExitStack() as closing:
+            if location.is_local:
+                file = open(location.path, "rb") if codec else pa.OSFile(location.path)  # noqa: SIM115
+            elif "http" in location.protocols and codec != "zip":
+                # One request for the whole file, which any server can answer.
+                file = io.BufferedReader(location.fs.open(location.path, block_size=0))
+            else:
+                file = location.open(read_ahead=True)
+            closing.enter_context(file)
+            yield closing.enter_context(compr[codec](file, mode="r")) if codec else file
+
+    def _decompressed(self, file: Any) -> pa.NativeFile:
+        return pa.input_stream(file, compression=ARROW_CODECS.get(self._suffix))
 
     def _not_utf8(self) -> InputError:
         return InputError(f'{self.name} is not text in the UTF-8 encoding. Save it as "CSV UTF-8".')
@@ -119,6 +143,45 @@ class CsvFile:
     def _refuse_totals(self, last_row: list[str]) -> None:
         if TOTALS.fullmatch(last_row[0].strip()):
             raise InputError(f"The last row of {self.name} holds totals ({last_row[0]!r}), not data. Remove it.")
+
+
+class Lent:
+    """Stands in for a file or a function while Arrow has it."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+    def __call__(self, *args: Any) -> Any:
+        return self._target(*args)
+
+
+@contextlib.contextmanager
+def _lending() -> Iterator[Callable[[Any], Lent]]:
+    """Wait at the end until Arrow has let go of the Python objects that it was lent.
+
+    Its read-ahead thread may be the last to hold them. If it drops one while Python exits, the process aborts.
+    """
+    released: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    watched = []
+
+    def lend(target: Any) -> Lent:
+        lent = Lent(target)
+        watched.append(weakref.ref(lent, released.put))
+        return lent
+
+    try:
+        yield lend
+    finally:
+        with contextlib.suppress(queue.Empty):
+            for _ in watched:
+                released.get(timeout=RELEASE_SECONDS)
+
+
+def _filled_batches(reader: csv.CSVStreamingReader) -> Iterator[pa.RecordBatch]:
+    return filter(len, map(_without_blank_rows, reader))
 
 
 def _without_blank_rows(cells: pa.RecordBatch) -> pa.RecordBatch:

@@ -40,6 +40,7 @@ FORMATS = (
     Format("Dask frame", "dask_frame.DaskFrameSource", types=("dask.dataframe.DataFrame",)),
     Format("pandas frame", "arrow.open_frame", types=("pandas.DataFrame",)),
     Format("Arrow table", "arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")),
+    Format("Arrow dataset", "arrow_dataset.open_arrow_dataset", types=("pyarrow.dataset.Dataset",)),
     Format("DataArray", "labelled.open_data_array", types=("xarray.DataArray",)),
     Format("Dataset", "labelled.open_dataset", types=("xarray.Dataset",)),
     Format(
@@ -98,12 +99,10 @@ def _own_files(candidate: Format, files: Files) -> list[str]:
         # Hive's files have no suffix. In a folder, one with another suffix is a stray, such as a backup.
         if candidate.magic is None or not (files.is_single or "." not in file.basename):
             return False
-        with file.reading():
-            size = len(candidate.magic)
-            return (
-                files.details[file.path]["size"] != 0
-                and file.fs.cat_file(file.path, start=0, end=size) == candidate.magic
-            )
+        if files.details[file.path]["size"] == 0:
+            return False
+        with file.reading(), file.open() as content:
+            return content.read(len(candidate.magic)) == candidate.magic
 
     return [path for path in files.details if is_own(files.given.at(path))]
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.errors import InputError
+from peakmeans.errors import InputError, ReadError
 from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
 from peakmeans.sources.decoding import Decoder, plain_decoder
 from peakmeans.sources.files import Files
 from peakmeans.sources.layout import extent, free_grid, regions
-from peakmeans.sources.location import Location
+from peakmeans.sources.location import Location, RangedFile
 from peakmeans.sources.memory import open_array
 from peakmeans.sources.options import Options
 
@@ -36,23 +36,29 @@ class StoredArray:
     dtype: np.dtype
 
     def read(self, selection: Region) -> NDArray:
-        shape = extent(selection)
-        first = self.offset + sum(axis.start * step for axis, step in zip(selection, self.strides, strict=True))
         if self.location.is_local:
             buffer = np.memmap(self.location.path, np.uint8, mode="r")
-            return np.ndarray(shape, self.dtype, buffer, first, self.strides)
+            return np.ndarray(extent(selection), self.dtype, buffer, self._first_byte(selection), self.strides)
+        with self.location.open() as file:
+            return self._fetch(file, selection)
+
+    def _first_byte(self, selection: Region) -> int:
+        return self.offset + sum(axis.start * step for axis, step in zip(selection, self.strides, strict=True))
+
+    def _fetch(self, file: RangedFile, selection: Region) -> NDArray:
+        shape = extent(selection)
         size = self.dtype.itemsize + sum((n - 1) * step for n, step in zip(shape, self.strides, strict=True))
         slowest = int(np.argmax(self.strides))
         if size > 2 * math.prod(shape) * self.dtype.itemsize and shape[slowest] > 1:
             # One range would be mostly other partitions' rows, as in a file in Fortran order.
             span = selection[slowest]
             planes = [
-                self.read((*selection[:slowest], slice(index, index + 1), *selection[slowest + 1 :]))
+                self._fetch(file, (*selection[:slowest], slice(index, index + 1), *selection[slowest + 1 :]))
                 for index in range(span.start, span.stop)
             ]
             return np.concatenate(planes, axis=slowest)
-        fetched = self.location.fs.cat_file(self.location.path, start=first, end=first + size)
-        return np.ndarray(shape, self.dtype, fetched, 0, self.strides)
+        file.seek(self._first_byte(selection))
+        return np.ndarray(shape, self.dtype, file.read(size), 0, self.strides)
 
 
 class MappedPartition(Partition):
@@ -96,11 +102,13 @@ def open_npy(files: Files, options: Options) -> Source:
     location, *others = files.each()
     if others:
         raise InputError(f"{files.given.name} holds {len(others) + 1} .npy files. Give the path of one.")
-    with location.reading(), location.fs.open(location.path, "rb") as file:
+    with location.reading(), location.open() as file:
         short = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
         shape, fortran_order, dtype = read_header(file)
-        offset = file.tell()
+        offset, size = file.tell(), file.seek(0, os.SEEK_END)
+    if not dtype.hasobject and size < offset + math.prod(shape) * dtype.itemsize:
+        raise ReadError(f"{location.name} is cut short: it is too small for its shape, {shape}. Copy it again.")
     strides = tuple(
         dtype.itemsize * math.prod(shape[:axis] if fortran_order else shape[axis + 1 :]) for axis in range(len(shape))
     )

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import itertools
+import os
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,12 +17,12 @@ from peakmeans.errors import InputError
 from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Partition, Region, Rows, Source, cells_holding
 from peakmeans.sources.files import Files
 from peakmeans.sources.layout import chunked_grid, regions, spans
-from peakmeans.sources.location import Location
+from peakmeans.sources.location import Location, unless_forbidden
 from peakmeans.sources.options import Options
 from peakmeans.sources.parquet_file import Run, opened
 from peakmeans.sources.table_parts import Part, describe
 from peakmeans.sources.table_plan import TablePlan, plan_table
-from peakmeans.sources.table_rows import commonest_length, first_length, table_rows
+from peakmeans.sources.table_rows import Batch, commonest_length, first_length, table_rows
 
 BATCH_BYTES = 2**22
 COLUMN_BYTES = 2**16
@@ -35,8 +37,14 @@ class Footer(NamedTuple):
     bounds: tuple[int, ...]
 
 
+class Readable(Protocol):
+    """Consecutive rows of one file."""
+
+    def read(self, columns: Sequence[str], batch_rows: int, row_bytes: int) -> Iterator[Batch]: ...
+
+
 class ParquetPartition(Partition):
-    def __init__(self, region: Region, runs: Sequence[Run], plan: TablePlan) -> None:
+    def __init__(self, region: Region, runs: Sequence[Readable], plan: TablePlan) -> None:
         self.region, self.runs, self.plan = region, runs, plan
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
@@ -60,11 +68,11 @@ class ParquetSource(Source):
 
     def _partition(self, rows: slice) -> Partition:
         runs = []
-        for number in _overlapping(self._starts, rows.start, rows.stop):
+        for number in overlapping(self._starts, rows.start, rows.stop):
             location, part, bounds = self._footers[number]
             start = max(rows.start - self._starts[number], 0)
             stop = min(rows.stop - self._starts[number], part.n_rows)
-            groups = _overlapping(bounds, start, stop)
+            groups = overlapping(bounds, start, stop)
             runs.append(Run(location, self._version, part.n_rows, part.implied, groups, bounds[groups[0]], start, stop))
         return ParquetPartition((rows,), runs, self._plan)
 
@@ -81,7 +89,7 @@ class ParquetSource(Source):
         return found
 
 
-def _overlapping(bounds: Sequence[int], start: int, stop: int) -> range:
+def overlapping(bounds: Sequence[int], start: int, stop: int) -> range:
     return range(bisect.bisect_right(bounds, start) - 1, bisect.bisect_left(bounds, stop))
 
 
@@ -92,12 +100,42 @@ def read_footer(location: Location, keys: dict[str, Any]) -> Footer:
         return Footer(location, describe(location.name, bounds[-1], file.schema_arrow, keys), bounds)
 
 
+def _folders_above(files: Files) -> list[Location]:
+    """Those that could be the top of a table, which a partition's folder cannot."""
+    given, folders = files.given, {path.rpartition("/")[0] for path in files.details}
+    if given.is_local:
+        folders |= {os.path.realpath(folder).replace(os.sep, "/") for folder in folders}
+    found = set()
+    for folder in folders:
+        # A URL's scheme is no folder.
+        while folder and not folder.endswith(":/") and folder not in found:
+            found.add(folder)
+            folder = folder.rpartition("/")[0]
+    return [given.at(folder) for folder in sorted(found) if "=" not in folder.rpartition("/")[2]]
+
+
+def _refuse_versioned_table(folder: Location) -> None:
+    """Only such a table's log knows which of its files and rows are current."""
+    fs, metadata, kind = folder.fs, (folder / "metadata").path, None
+    with folder.reading(), unless_forbidden(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if fs.exists((folder / "_delta_log").path):
+            kind, way = "a Delta", "deltalake.DeltaTable(path).to_pyarrow_dataset()"
+        elif fs.exists((folder / ".hoodie").path):
+            kind, way = "a Hudi", "a pyarrow dataset or table of its current rows"
+        elif any(".metadata.json" in name for name in fs.ls(metadata, detail=False)):
+            kind, way = "an Iceberg", "a pyarrow dataset or table of its current rows, such as table.scan().to_arrow()"
+    if kind:
+        raise InputError(
+            f"{folder.name} is {kind} table, whose files also hold deleted rows. "
+            f"In Python, pass {way}. Otherwise export it to plain Parquet."
+        )
+
+
 def open_parquet(files: Files, options: Options) -> Source:
     given = files.given
-    with given.reading():
-        if not files.is_single and given.fs.exists((given / "_delta_log").path):
-            raise InputError(f"{given.name} is a Delta table, whose folder also holds deleted rows. Export it first.")
     with ThreadPoolExecutor(1 if given.is_local else CONCURRENT_FOOTERS) as pool:
+        if not files.is_single:
+            list(pool.map(_refuse_versioned_table, _folders_above(files)))
         footers = [
             footer for footer in pool.map(read_footer, files.each(), files.partition_keys()) if footer.part.n_rows
         ]

@@ -27,8 +27,7 @@ _last_footer = threading.local()
 @contextlib.contextmanager
 def opened(location: Location, **settings: Any) -> Iterator[pq.ParquetFile]:
     with location.reading():
-        # fsspec's read-ahead would fetch columns and row groups that are not wanted.
-        file = pa.OSFile(location.path) if location.is_local else location.fs.open(location.path, cache_type="none")
+        file = pa.OSFile(location.path) if location.is_local else location.open()
         with file:
             yield pq.ParquetFile(file, page_checksum_verification=True, **settings)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import logging
 import re
+import threading
 import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +16,13 @@ SHORTEST_SECRET = 4
 # A password may hold a slash, but digits between a colon and a slash are a port.
 USER_INFO = re.compile(r"(?<=://)([^\s/@:]+|[^\s/@:]*:(?!\d+/)[^\s@]*(?:@[^\s/@]*)*)@")
 QUERY = re.compile(r"(://[^\s?]*\?)([^\s'\"=]*=[^\s'\"]*)")
-PUBLIC_OPTION = re.compile(r"url$|host|region|profile|protocol|project|account_name|cache|style|version|^acl$")
+# An option is taken for a secret unless its name says otherwise, since each filesystem has its own names for them.
+PUBLIC_OPTION = re.compile(
+    r"url$|host|region|profile|protocol|project|cache|style|version|^(acl|fo|user|login|accept)$"
+    r"|(name|port|agent|type|mode|encoding|class|path|dir|bucket|container|(client|tenant)_id)$"
+)
+# gcsfs takes the way to sign in as its `token`.
+SIGN_IN_METHODS = ("anon", "browser", "cache", "cloud", "google_default")
 
 _known: frozenset[str] = frozenset()
 
@@ -32,18 +39,21 @@ def scrub(text: str) -> str:
     return without_credentials(text)
 
 
-def remember(url: str, storage_options: Mapping[str, Any]) -> None:
+def remember(url: str, storage_options: Mapping[str, Any]) -> bool:
+    """Note the secrets in a URL and its options for `scrub`, and say whether there are any."""
     global _known
     found = {*_in_url(url), *_in_option("", storage_options)}
     spellings = {form for secret in found for form in (secret, unquote(secret), quote(secret, safe=""))}
-    if new := {secret for secret in spellings if len(secret) >= SHORTEST_SECRET} - _known:
-        _known |= new
-        _scrub_logs()
+    secrets = {secret for secret in spellings if len(secret) >= SHORTEST_SECRET}
+    _known |= secrets
+    return bool(secrets)
 
 
 def _in_url(url: str) -> Iterator[str]:
     for user_info in USER_INFO.findall(url):
-        yield user_info.split(":", 1)[-1]
+        # With no password, a short word is a user's name and a long one may be a token.
+        is_name = ":" not in user_info and len(user_info) < 3 * SHORTEST_SECRET
+        yield f"{user_info}@" if is_name else user_info.split(":", 1)[-1]
     for _, query in QUERY.findall(url):
         yield query
         # Short values are switches and dates, and masking them everywhere would garble messages.
@@ -60,26 +70,51 @@ def _in_option(key: str, value: Any) -> Iterator[str]:
             yield from _in_option(key, inner)
     elif isinstance(value, str):
         yield from _in_url(value)
-        if not PUBLIC_OPTION.search(key.lower()):
+        if not PUBLIC_OPTION.search(key.lower()) and value not in SIGN_IN_METHODS:
             yield value
             yield value.removeprefix("Bearer ")
 
 
-@functools.cache
-def _scrub_logs() -> None:
-    """Libraries log URLs and headers under many logger names, so records are cleaned as they are made."""
-    make_record = logging.getLogRecordFactory()
+class LogMask(logging.Filter):
+    """Masks secrets in log records, only while some thread is using storage that has them.
 
-    def make_clean_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = make_record(*args, **kwargs)
+    Storage libraries log URLs and headers from their own threads, under many logger names. A logger's filter does
+    not see its children's records, so this one goes on the handlers.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Re-entrant, because the garbage collector may close an unfinished reader at any point.
+        self._lock, self._calls = threading.RLock(), 0
+        self._handlers: set[logging.Handler] = set()
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()]
+        handlers = [logging.lastResort, *(handler for each in loggers for handler in getattr(each, "handlers", ()))]
+        with self._lock:
+            self._calls += 1
+            for handler in filter(None, handlers):
+                handler.addFilter(self)
+                self._handlers.add(handler)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+                while self._handlers and not self._calls:
+                    self._handlers.pop().removeFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
         try:
             text = record.getMessage()
         except Exception:  # logging reports a malformed call itself, without raising
-            return record
+            return True
         if record.exc_info and record.exc_info[1]:
             text += "\n" + "".join(traceback.format_exception(record.exc_info[1]))
         if any(secret in text for secret in _known):
-            record.msg, record.args, record.exc_info = scrub(text), (), None
-        return record
+            record.msg, record.args, record.exc_info, record.exc_text = scrub(text), (), None, None
+        return True
 
-    logging.setLogRecordFactory(make_clean_record)
+
+LOG_MASK = LogMask()

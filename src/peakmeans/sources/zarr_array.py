@@ -19,7 +19,7 @@ from peakmeans.sources.base import Grid, Partition, Region, Rows, Source, cells_
 from peakmeans.sources.decoding import Decoder
 from peakmeans.sources.layout import chunked_grid, piece_rows, pieces, regions, regular, spans
 from peakmeans.sources.location import Location, invisible
-from peakmeans.sources.zarr_direct import direct_reader
+from peakmeans.sources.zarr_direct import direct_reader, touched_chunks
 
 
 def chunk_lengths(array: zarr.Array) -> Grid:
@@ -57,19 +57,30 @@ class Layer:
                 indexed: Any = self.array if columns is None else self.array.oindex
                 block = direct.read(selection) if direct else np.asarray(indexed[selection])
                 self._check_visible()
+                if self.array.metadata.fill_value is None:
+                    block = self._without_absent_chunks(block, selection)
         except ReadError:
             self._blame_chunk(own_region)
             raise
         return self.decoder.flatten(block.transpose(np.argsort(self.order)) if self.order else block)
 
+    def _without_absent_chunks(self, block: NDArray, selection: tuple[Any, ...]) -> NDArray:
+        """In format 2 an array may have no fill value. Its absent chunks hold nothing, but are read as zeros."""
+        for numbers, _, place in touched_chunks(selection, self.array.chunks):
+            values = np.asarray(block)[place]
+            if not (values.flat[0] or values.any() or self._holds(self.array.metadata.encode_chunk_key(numbers))):
+                block = block if np.ma.isMaskedArray(block) else np.ma.masked_array(block, copy=True)
+                block[place] = np.ma.masked
+        return block
+
+    def _holds(self, key: str) -> bool:
+        if type(self.array.store) is LocalStore:
+            return (self.array.store.root / self.array.path / key).is_file()
+        return sync((self.array.store_path / key).exists())
+
     def _check_visible(self) -> None:
         """Absent chunks read as the fill value, so a store that is not there would pass for data."""
-        key = "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
-        if type(self.array.store) is LocalStore:
-            visible = (self.array.store.root / self.array.path / key).is_file()
-        else:
-            visible = sync((self.array.store_path / key).exists())
-        if not visible:
+        if not self._holds("zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"):
             raise invisible(self.location.name)
 
     def _blame_chunk(self, region: Region) -> None:
@@ -111,7 +122,9 @@ class ZarrPartition(Partition):
             else:
                 values = np.empty((piece.stop - piece.start, columns[-1].stop), self.dtype, order="F")
                 for layer, block, place in zip(self.layers, blocks, columns, strict=True):
-                    layer.decoder.packing.unpack(block[piece], values[:, place])
+                    layer.decoder.packing.unpack(np.asarray(block[piece]), values[:, place])
+                    if np.ma.isMaskedArray(block):
+                        values[:, place][np.ma.getmaskarray(block[piece])] = np.nan
             yield Rows(values, None if weights is None else weights[piece])
 
 

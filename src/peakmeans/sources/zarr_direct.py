@@ -7,6 +7,7 @@ decoding a small chunk. Any array that is not this plain goes through Zarr.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from numpy.typing import NDArray
 from zarr.storage import LocalStore
 
 DECOMPRESSORS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc, "gzip": numcodecs.GZip}
+# Zarr's own reader is quicker on compressed chunks that are much larger than this.
+LARGEST_COMPRESSED_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,9 @@ class DirectReader:
     def read(self, selection: Sequence[slice | list[int]]) -> NDArray:
         """Slices have explicit ends, and at most one axis is a list."""
         shape = [axis.stop - axis.start if isinstance(axis, slice) else len(axis) for axis in selection]
-        cells = list(itertools.product(*map(_overlaps, selection, self.chunks)))
+        cells = list(touched_chunks(selection, self.chunks))
         block = np.empty(shape, self.dtype)
-        for cell in cells:
-            numbers, taken, placed = zip(*cell, strict=True)
+        for numbers, taken, placed in cells:
             if len(cells) == 1 and tuple(shape) == self.chunks:
                 return self._chunk(numbers)[taken]
             block[placed] = self._chunk(numbers)[taken]
@@ -49,6 +51,12 @@ class DirectReader:
             return np.broadcast_to(np.array(self.metadata.fill_value or 0, self.dtype), self.chunks)
         plain = stored if self.decompressor is None else self.decompressor.decode(stored)
         return np.frombuffer(plain, self.dtype).reshape(self.chunks, order=self.order)
+
+
+def touched_chunks(selection: Sequence[slice | list[int]], chunks: Sequence[int]) -> Iterator[tuple[Any, ...]]:
+    """Each chunk's numbers, what the selection takes from it, and where that lies in the result."""
+    for cell in itertools.product(*map(_overlaps, selection, chunks)):
+        yield tuple(zip(*cell, strict=True))
 
 
 def _overlaps(axis: slice | list[int], side: int) -> Iterator[tuple[int, Any, Any]]:
@@ -68,6 +76,13 @@ def _overlaps(axis: slice | list[int], side: int) -> Iterator[tuple[int, Any, An
 
 
 def direct_reader(array: zarr.Array) -> DirectReader | None:
+    reader = _plain_reader(array)
+    if reader is None or reader.decompressor is None:
+        return reader
+    return reader if math.prod(reader.chunks) * reader.dtype.itemsize <= LARGEST_COMPRESSED_BYTES else None
+
+
+def _plain_reader(array: zarr.Array) -> DirectReader | None:
     if type(array.store) is not LocalStore:
         return None
     metadata: Any = array.metadata

@@ -26,6 +26,8 @@ class SparseZarrPartition(Partition):
         (rows,) = self.region
         starts = self._fetch("indptr", rows.start, rows.stop + 1)
         data, indices = (self._fetch(name, int(starts[0]), int(starts[-1])) for name in ("data", "indices"))
+        if np.ma.isMaskedArray(data):
+            data = np.ma.filled(data.astype(self.decoder.dtype), np.nan)
         matrix = csr_array((data, indices, starts - starts[0]), shape=(self.n_rows, self.width))
         # SciPy trusts the indices when it makes the matrix dense.
         with self.layers["indices"].location.reading():
@@ -33,7 +35,9 @@ class SparseZarrPartition(Partition):
         return self.decoder.rows(matrix.toarray())
 
     def _fetch(self, name: str, start: int, stop: int) -> Any:
-        return self.layers[name].fetch((slice(start, stop),)).reshape(-1)
+        values = self.layers[name].fetch((slice(start, stop),)).reshape(-1)
+        # A position cannot be missing: Zarr leaves out a chunk of them when all are 0.
+        return values if name == "data" else np.asarray(values)
 
 
 class SparseZarrSource(Source):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import posixpath
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Source
@@ -19,7 +21,7 @@ from peakmeans.sources.location import Location
 from peakmeans.sources.options import Options, listed
 from peakmeans.sources.raster_plan import FEATURE_DIM, SPATIAL_DIM, plan_raster
 from peakmeans.sources.zarr_array import Layer, ZarrSource
-from peakmeans.sources.zarr_location import locate, store_at
+from peakmeans.sources.zarr_location import RemoteStore, locate, store_at
 
 
 def open_zarr_path(location: Location, options: Options) -> Source:
@@ -36,9 +38,22 @@ def open_zarr_zip(files: Files, options: Options) -> Source:
 
 def open_zarr_object(source: Any, options: Options) -> Source:
     location = locate(source)
+    node = source
     with location.reading():
-        node = zarr.open(source, mode="r") if isinstance(source, Store) else source
+        store = source if isinstance(source, Store) else source.store
+        checked = RemoteStore(store, locate(store)) if isinstance(store, FsspecStore) else store
+        if source is store:
+            node = zarr.open(checked, mode="r")
+        elif isinstance(source, zarr.Group):
+            node = _current_group(checked, source.path)
+        elif checked is not store:
+            node = zarr.Array(zarr.AsyncArray(source.metadata, StorePath(checked, source.path)))
     return _open_node(node, location, options)
+
+
+def _current_group(store: Store, path: str = "") -> zarr.Group:
+    """Consolidated metadata is a copy, which appending to an array leaves as it was."""
+    return zarr.open_group(store, path=path, mode="r", use_consolidated=False)
 
 
 def _dims(array: zarr.Array) -> tuple[str, ...]:
@@ -69,13 +84,23 @@ def _parent(array: zarr.Array, location: Location) -> zarr.Group | None:
     """The group around a variable holds its coordinates."""
     with location.reading(), contextlib.suppress(FileNotFoundError, zarr.errors.ContainsArrayError):
         if array.path:
-            return zarr.open_group(array.store, path=posixpath.dirname(array.path), mode="r")
-        if isinstance(array.store, zarr.storage.LocalStore | zarr.storage.FsspecStore):
-            return zarr.open_group(store_at(location.at(posixpath.dirname(location.path))), mode="r")
+            return _current_group(array.store, posixpath.dirname(array.path))
+        if isinstance(array.store, LocalStore | RemoteStore):
+            return _current_group(store_at(location.at(posixpath.dirname(location.path))))
     return None
 
 
+def _members(group: zarr.Group, above: str = "") -> Iterator[tuple[str, Any]]:
+    """At any depth. Zarr's own walk would trust the consolidated metadata of inner groups."""
+    for name, node in group.members():
+        yield above + name, node
+        if isinstance(node, zarr.Group):
+            yield from _members(_current_group(node.store, node.path), f"{above}{name}/")
+
+
 def _open_group(group: zarr.Group, location: Location, options: Options) -> Source:
+    with location.reading():
+        group = _current_group(group.store, group.path)
     if group.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix"):
         from peakmeans.sources.zarr_sparse import SparseZarrSource
 
@@ -83,7 +108,7 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
     with location.reading():
         chosen = None if options.variable is None else group.get(options.variable)
         labelled = chosen is None and any(_dims(array) for _, array in group.arrays())
-        members = {} if chosen is not None or labelled else dict(group.members(max_depth=None))
+        members = {} if chosen is not None or labelled else dict(_members(group))
     if chosen is not None:
         return _open_node(chosen, location / str(options.variable), replace(options, variable=None))
     if labelled:
@@ -105,9 +130,7 @@ def _open_raster(group: zarr.Group, location: Location, options: Options) -> Sou
     import xarray as xr
 
     with location.reading():
-        # Consolidated metadata may be stale, but a store that cannot be listed has nothing else.
-        consolidated = False if "http" not in location.protocols else None
-        arrays = dict(zarr.open_group(group.store, path=group.path, mode="r", use_consolidated=consolidated).arrays())
+        arrays = dict(group.arrays())
         nodes: list[Any] = [group, *arrays.values()]
         coordinates = {name for node in nodes for name in str(node.attrs.get("coordinates", "")).split()}
         dataset = xr.open_zarr(
@@ -116,7 +139,7 @@ def _open_raster(group: zarr.Group, location: Location, options: Options) -> Sou
             chunks=None,
             mask_and_scale={name: name in coordinates or _dims(array) == (name,) for name, array in arrays.items()},
             decode_timedelta=False,
-            consolidated=consolidated,
+            consolidated=False,
             drop_variables=[name for name, array in arrays.items() if array.ndim and not _dims(array)],
         )
     # A store lists its variables in no fixed order.
