@@ -21,7 +21,7 @@ from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 from sources.reading import read, read_carried
 
-from peakmeans.errors import PathNotFoundError, ReadError
+from peakmeans.errors import InputError, PathNotFoundError, ReadError
 from peakmeans.sources import location, open_source
 from peakmeans.sources.secrets import scrub
 
@@ -170,6 +170,17 @@ def test_absent_chunks_are_missing_where_there_is_no_fill_value(remote, dtype, s
     assert_array_equal(read(f"{root}/x"), expected)
     assert_array_equal(read(f"{root}/x", columns=[2, 0]), expected[:, [2, 0]])
     assert_array_equal(read(f"{root}/g"), expected)
+
+
+def test_parquet_folders_on_a_site_and_a_delta_table_in_a_bucket(site, tmp_path, s3_options):
+    (tmp_path / "t").mkdir()
+    TABLE.to_parquet(tmp_path / "t/0.parquet")
+    assert_array_equal(read(f"{site.url}/t/*.parquet"), X)
+    s3 = fsspec.filesystem("s3", **s3_options)
+    s3.mkdir("lake")
+    s3.pipe({"lake/t/day=1/0.parquet": TABLE.to_parquet(), "lake/t/_delta_log/0.json": b"{}"})
+    with pytest.raises(InputError, match="lake/t is a Delta table"):
+        open_source("s3://lake/t/day=1", storage_options=s3_options)
 
 
 def test_empty_keys_that_mark_folders_are_not_data(s3_options):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import contextlib
 import itertools
 import os
 import uuid
@@ -117,12 +116,12 @@ def _folders_above(files: Files) -> list[Location]:
 def _refuse_versioned_table(folder: Location) -> None:
     """Only such a table's log knows which of its files and rows are current."""
     fs, metadata, kind = folder.fs, (folder / "metadata").path, None
-    with folder.reading(), unless_forbidden(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+    with folder.reading(), unless_forbidden():
         if fs.exists((folder / "_delta_log").path):
             kind, way = "a Delta", "deltalake.DeltaTable(path).to_pyarrow_dataset()"
         elif fs.exists((folder / ".hoodie").path):
             kind, way = "a Hudi", "a pyarrow dataset or table of its current rows"
-        elif any(".metadata.json" in name for name in fs.ls(metadata, detail=False)):
+        elif fs.exists(metadata) and any(".metadata.json" in name for name in fs.ls(metadata, detail=False)):
             kind, way = "an Iceberg", "a pyarrow dataset or table of its current rows, such as table.scan().to_arrow()"
     if kind:
         raise InputError(
