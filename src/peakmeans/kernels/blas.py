@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from functools import cache
 from typing import Any
@@ -11,6 +12,18 @@ from numpy.typing import NDArray
 _lock = threading.Lock()
 _users = 0
 _limit: Any = None
+
+
+def _after_fork() -> None:
+    """The threads that held the lock, or were multiplying, do not follow into a forked child."""
+    global _lock, _users
+    if _users:
+        _limit.restore_original_limits()
+    _lock, _users = threading.Lock(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @cache

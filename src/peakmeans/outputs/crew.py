@@ -15,6 +15,7 @@ from typing import Any
 from peakmeans.errors import WriteError
 from peakmeans.outputs.staging import remove
 from peakmeans.sources.location import Location
+from peakmeans.sources.scheduler import compute
 
 #: A worker that died never signs out.
 LONGEST_WAIT_SECONDS = 20
@@ -71,7 +72,7 @@ class Crew:
         if tasks:
             import dask
 
-            dask.compute(*(dask.delayed(task, pure=False)() for task in tasks), scheduler="threads" if here else None)
+            compute(*(dask.delayed(task, pure=False)() for task in tasks), here=here)
 
     def _do(self, name: str, chore: Callable[[], None]) -> None:
         with self.signed_in(name):
