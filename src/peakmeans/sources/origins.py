@@ -95,7 +95,7 @@ def _located(files: dict[str, Any]) -> Iterator[Location]:
 
 def frame_origins(frame: Any) -> tuple[Location, ...]:
     """The paths that a Dask frame was given by `read_parquet`."""
-    found = []
+    found: list[Location] = []
     for step in frame.expr.walk():
         if type(step).__name__.startswith("ReadParquet"):
             paths = step.operand("path")
