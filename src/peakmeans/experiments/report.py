@@ -87,8 +87,9 @@ def _as_text(value: Any) -> Any:
 
 def write_file(content: bytes, path: Place, kind: str, overwrite: bool) -> None:
     target = check_target(path, overwrite=overwrite)
-    if target.fs.isdir(target.path):
-        raise InputError(f"{target.name} is a folder. Give the name of a file.")
+    with target.writing():
+        if target.fs.isdir(target.path):
+            raise InputError(f"{target.name} is a folder. Give the name of a file.")
     with staged(target, kind, overwrite=overwrite) as stage, stage.writing():
         stage.fs.pipe_file(stage.path, content)
 
