@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 import peakmeans as pm
-from peakmeans.estimators.loading import ESTIMATORS
+from peakmeans.estimators import METHODS, estimator_class
 
 #: The rule was designed on the first five, with seeds under 1000.
 FAMILIES = ("round", "uneven sizes", "uneven spreads", "stretched", "grouped", "heavy tails", "boxes")
@@ -47,7 +47,7 @@ def generated(seed):
 
 def trial(method, X, k):
     """What is chosen among half to one and a half times the true k."""
-    found = pm.sweep(ESTIMATORS[method](random_state=0), X, range(max(2, (k + 1) // 2), (3 * k + 1) // 2 + 1))
+    found = pm.sweep(estimator_class(method)(random_state=0), X, range(max(2, (k + 1) // 2), (3 * k + 1) // 2 + 1))
     return {"true": k, "recommended": found.best_k, **found.choices, "inofrep": found.inofrep_estimate}
 
 
@@ -75,7 +75,7 @@ def timed(function, *arguments):
 
 def report_cost(options):
     """Shape F from Zarr, on threads, with no cache."""
-    estimator, ks = ESTIMATORS[options.method], range(2, 13)
+    estimator, ks = estimator_class(options.method), range(2, 13)
     with tempfile.TemporaryDirectory() as folder:
         if not (path := (options.folder or Path(folder)) / "f.zarr").exists():
             pm.generate(path, 10_000_000, n_features=16, n_clusters=16, spread=1.5, chunk_rows=250_000)
@@ -96,7 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("report", choices=reports)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", default="*", help="a pattern for the names in the folder")
-    parser.add_argument("--method", choices=ESTIMATORS, default="kmeans")
+    parser.add_argument("--method", choices=METHODS, default="kmeans")
     parser.add_argument("--sets", type=int, default=140)
     parser.add_argument("--seed", type=int, default=1000)
     options = parser.parse_args()

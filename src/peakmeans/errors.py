@@ -27,3 +27,7 @@ class WriteError(PeakmeansError, OSError):
 
 class ClusterError(PeakmeansError, RuntimeError):
     """The Dask cluster cannot do the work."""
+
+
+class DataWarning(UserWarning):
+    """The data was probably not read as the user meant."""

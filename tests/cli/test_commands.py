@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import peakmeans as pm
 from peakmeans.experiments.synthetic import KINDS, make
+from peakmeans.features.space import METRICS
 from peakmeans.init import STARTS
-from peakmeans.statistics.space import METRICS
 
 FIT = "fit customers.parquet -k 3 --seed 0"
 

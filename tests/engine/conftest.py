@@ -16,7 +16,7 @@ def forked_workers():
     """Workers start from a process that has made their imports, so that replacing one takes a moment."""
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
         get_mp_context().set_forkserver_preload(
-            ["distributed", "engine.probes", "peakmeans.estimators.kmeans", "peakmeans.sources.zarr_array"]
+            ["distributed", "engine.probes", "peakmeans.estimators.kmeans", "peakmeans.sources.arrays.zarr_array"]
         )
         yield
 

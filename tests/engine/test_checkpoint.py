@@ -76,7 +76,7 @@ with progress.watch(lambda step: step.passes == 6 and os.kill(os.getpid(), signa
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
     model = pm.KMeans(6, **settings)
-    [(start, _)] = read_archive(path, "checkpoint", 2)["openings"]
+    [(start, _)] = read_archive(path, "checkpoint", 2)["initial_centers"]
     model.fit(pm.open_dataset(probed.array, cache=0))
     whole = clone(model).set_params(init=start, checkpoint=None).fit(probed.path)
     assert (bits(model), model.n_passes_) == (bits(whole), 10)
@@ -84,7 +84,7 @@ with progress.watch(lambda step: step.passes == 6 and os.kill(os.getpid(), signa
 
 
 def test_fcm_resumes_after_falling_back_to_a_lower_m(tmp_path, monkeypatch):
-    monkeypatch.setattr("peakmeans.estimators.fuzzy.workable_m", lambda *arguments: arguments[-1])
+    monkeypatch.setattr("peakmeans.methods.fuzzy.method.workable_m", lambda *arguments: arguments[-1])
     rows = np.random.default_rng(0).normal(size=(600, 12))
     whole = pm.FuzzyCMeans(3, random_state=0).fit(rows)
     resumed = clone(whole).set_params(checkpoint=tmp_path / "fit")

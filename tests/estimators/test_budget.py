@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 import peakmeans as pm
 from peakmeans.engine import progress
-from peakmeans.estimators.checkpoint import KIND, VERSION
+from peakmeans.methods.fuzzy.sums import FuzzySums
 from peakmeans.outputs.archive import read_archive, write_archive
-from peakmeans.statistics.totals import FuzzySums
+from peakmeans.outputs.checkpoint_file import KIND, VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some centres have merged")
 
@@ -92,7 +92,7 @@ def test_spare_centres_cost_k_means_fewer_passes_than_the_textbook(n, d, cluster
 
 
 def test_a_sweep_leaves_an_m_as_soon_as_one_k_merges(counted, monkeypatch):
-    monkeypatch.setattr("peakmeans.estimators.fuzzy.workable_m", lambda *arguments: arguments[-1])
+    monkeypatch.setattr("peakmeans.methods.fuzzy.method.workable_m", lambda *arguments: arguments[-1])
     X, ks = rows(60_000, 10, 2), [6, 8, 10]
     found, _ = counted(lambda: pm.sweep(pm.FuzzyCMeans(random_state=0), X, ks), most=400 * len(X) * sum(ks))
     assert found.best.m_ <= 1.3
@@ -119,10 +119,10 @@ def test_a_finished_checkpoint_that_names_no_m_is_checked_at_the_m_in_use(tmp_pa
     X, path = rows(40_000, 2, 3), tmp_path / "fit"
     model = pm.FuzzyCMeans(3, random_state=0, checkpoint=path)
     with monkeypatch.context() as patch:
-        patch.setattr("peakmeans.estimators.fuzzy.workable_m", lambda *arguments: 1.5)
+        patch.setattr("peakmeans.methods.fuzzy.method.workable_m", lambda *arguments: 1.5)
         model.fit(X)
     tree = read_archive(path, KIND, VERSION)
-    run = tree["stages"][0][0]["run"]
+    tree["stages"][0][0]["chosen"], run = {}, tree["stages"][0][0]["run"]
     run["notes"] = {name: run["notes"][name] for name in ("gaps", "plain", "tries")}
     write_archive(path, KIND, VERSION, tree, overwrite=True)
     expected = pm.FuzzyCMeans(3, random_state=0).fit(X)

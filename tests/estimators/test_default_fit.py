@@ -9,7 +9,7 @@ import zarr
 from sklearn.datasets import load_sample_images
 
 import peakmeans as pm
-from peakmeans.init.prominent import prominent_peaks
+from peakmeans.methods.kmeans.prominent_peaks import prominent_peaks
 
 SIPU = ["a1", "a2", "a3", "s1", "s2", "s3", "s4", "unbalance", "birch1", "birch2"]
 UCI = [f"uci/{name}.csv" for name in ("iris", "wine", "glass", "forest", "waveform", "wilt")]

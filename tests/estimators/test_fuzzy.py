@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import peakmeans as pm
-from peakmeans.algorithms.fuzziness import least_distance
+from peakmeans.methods.fuzzy.fuzziness import least_distance
 
 METRICS = {"euclidean": "euclidean", "diagonal": "standardized", "mahalanobis": "mahalanobis"}
 
@@ -78,7 +78,7 @@ def test_corrected_passes_reach_the_textbook_solution(metric):
 
 
 def test_a_bad_leap_is_replaced_by_the_plain_step(monkeypatch):
-    from peakmeans.algorithms import fuzzy
+    from peakmeans.methods.fuzzy import bezdek as fuzzy
 
     honest = fuzzy._Corrected.evaluate
 

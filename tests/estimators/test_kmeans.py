@@ -105,7 +105,9 @@ def test_float32_whose_squares_leave_its_range(scale):
 def test_bounds_skip_distances_and_change_no_iterate(monkeypatch, n, d, k):
     X, *_ = naive.blobs(n, d, k, 12 if d == 3 else 0.25)
     plain = pm.KMeans(k, init=X[:k], tol=0, algorithm="lloyd").fit(X)
-    monkeypatch.setattr("peakmeans.algorithms.kmeans.BOUNDS_COST_PER_FEATURE", 16)  # So small a fit would do without.
+    monkeypatch.setattr(
+        "peakmeans.methods.kmeans.lloyd.BOUNDS_COST_PER_FEATURE", 16
+    )  # So small a fit would do without.
     work, nearest = [], Centers.nearest
     monkeypatch.setattr(Centers, "nearest", lambda self, rows: work.append(self.k * len(rows)) or nearest(self, rows))
     fast = pm.KMeans(k, init=X[:k], tol=0).fit(X)

@@ -12,7 +12,7 @@ from peakmeans.experiments import descending
 from peakmeans.experiments.recommendation import last_elbow, recommend
 from peakmeans.experiments.synthetic import make
 from peakmeans.init import auto
-from peakmeans.init.base import Opening
+from peakmeans.init.base import InitialCenters
 
 METHODS = [pm.KMeans, pm.FuzzyCMeans]
 
@@ -89,7 +89,11 @@ def test_the_objective_never_rises_even_when_the_search_fails(sample_check, metr
 
     def crowded(survey, k, seed):
         """From k = 5, all the centres but one are stuck in the first cluster."""
-        return search(survey, k, seed) if k < 5 else Opening(survey.space.project(X[[*range(k - 1), 40]]), "crowded")
+        return (
+            search(survey, k, seed)
+            if k < 5
+            else InitialCenters(survey.space.project(X[[*range(k - 1), 40]]), "crowded")
+        )
 
     monkeypatch.setattr(auto, "best_on_sample", crowded)
     if not sample_check:

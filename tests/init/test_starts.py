@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 
 import peakmeans as pm
 from peakmeans.errors import InputError
-from peakmeans.estimators.fitting import survey_for
+from peakmeans.fitting.fit import survey_for
 from peakmeans.init import STARTS, as_start
 from peakmeans.init.base import Request
 from peakmeans.statistics import ranks
@@ -88,11 +88,10 @@ def test_requests_share_passes_and_get_what_each_would_alone(init):
     assert type(start)(**json.loads(json.dumps(dataclasses.asdict(start)))) == start
     with pm.open_dataset(blobs(200_000)).session() as data:
         survey = survey_for(data, start, "euclidean", 7, 0)
-        ridden = next(iter(survey.riders), None)
-        openings = start.choose(survey, ridden, requests)
+        initials = start.choose(survey, requests)
         assert data.passes == {"al-daoud": 3, "k-means||": 7}.get(init, 1)
-        for request, opening in zip(requests, openings, strict=True):
-            np.testing.assert_array_equal(start.choose(survey, ridden, [request])[0].centers, opening.centers)
+        for request, initial in zip(requests, initials, strict=True):
+            np.testing.assert_array_equal(start.choose(survey, [request])[0].centers, initial.centers)
 
 
 def test_inofrep_fills_with_unused_values_even_where_the_sample_has_none():
@@ -113,17 +112,17 @@ def test_inofrep_with_no_peak_takes_random_rows():
     assert np.isin(centers, X).all()
 
 
-def openings(init, data, k, count):
+def initials(init, data, k, count):
     with pm.open_dataset(data).session() if isinstance(data, np.ndarray) else data.session() as live:
         start = as_start(init)
         survey = survey_for(live, start, "euclidean", k, 0)
-        return np.array([o.centers for o in start.choose(survey, None, [Request(k, seed) for seed in range(count)])])
+        return np.array([o.centers for o in start.choose(survey, [Request(k, seed) for seed in range(count)])])
 
 
 def test_elagha_follows_its_formula():
     X = np.random.default_rng(0).uniform([0, 100], [8, 500], (50, 2))
     X[:2] = [0, 100], [8, 500]
-    offsets = (openings("elagha", X, 4, 1000) - [0, 100]) / [2, 100] - np.arange(4)[:, None]
+    offsets = (initials("elagha", X, 4, 1000) - [0, 100]) / [2, 100] - np.arange(4)[:, None]
     assert -0.5 < offsets.min() < -0.45
     assert 0.95 < offsets.max() < 1
     np.testing.assert_allclose(offsets.mean(axis=0), 1 / 4, atol=0.04)
@@ -133,7 +132,7 @@ def test_elagha_follows_its_formula():
 
 def test_random_rows_are_drawn_in_proportion_to_weight():
     data = pm.open_dataset(np.arange(4.0)[:, None], weights=[1, 0, 3, 6])
-    drawn = openings("random", data, 1, 2000).ravel().astype(int)
+    drawn = initials("random", data, 1, 2000).ravel().astype(int)
     np.testing.assert_allclose(np.bincount(drawn) / 2000, [0.1, 0, 0.3, 0.6], atol=0.03)
     assert (STARTS["random"].restarts, STARTS["elagha"].restarts) == (10, 10)
 
@@ -178,8 +177,8 @@ def test_kmeans_parallel_is_not_stalled_by_an_outlier_in_the_sample(monkeypatch)
     monkeypatch.setattr("peakmeans.statistics.sample.ROWS_PER_CLUSTER", 1)
     X, start = blobs(400_000), pm.init.KMeansParallel(rounds=2)
     X[survey_for(pm.open_dataset(X), start, "euclidean", 5, 0).sample.positions[0]] = far = [1e6, 0, 0]
-    [opening] = start.choose(survey_for(pm.open_dataset(X), start, "euclidean", 5, 0), None, [Request(5, 0)])
-    assert far in opening.centers.tolist()
+    [initial] = start.choose(survey_for(pm.open_dataset(X), start, "euclidean", 5, 0), [Request(5, 0)])
+    assert far in initial.centers.tolist()
 
 
 def test_kmeans_parallel_weighs_its_candidates():

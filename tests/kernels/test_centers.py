@@ -40,13 +40,14 @@ def test_nearest_and_sums(dtype, screens, n, d, k, offset):
     np.testing.assert_allclose(best, ordered[:, 0], rtol=1e-5)
     assert (second <= ordered[:, 1] * (1 + 1e-5)).all()
     np.testing.assert_allclose(second, ordered[:, 1], rtol=0.01, atol=0.01)
-    table, objective = centers.hard_sums(X, weights)
+    sums = centers.hard_sums(X, weights)
     member = (labels[:, None] == np.arange(k)) * weights[:, None]
-    np.testing.assert_allclose(table[:, :d], member.T @ X - member.sum(axis=0)[:, None] * points, atol=1e-7)
-    np.testing.assert_allclose(table[:, -4], member.sum(axis=0))
-    np.testing.assert_array_equal(table[:, -3], np.bincount(labels, minlength=k))
-    assert objective == pytest.approx(ordered[:, 0] @ weights)
-    np.testing.assert_allclose(centers.hard_sums(X, None).table, centers.hard_sums(X, None, labels).table, atol=1e-7)
+    np.testing.assert_allclose(sums.residuals, member.T @ X - member.sum(axis=0)[:, None] * points, atol=1e-7)
+    np.testing.assert_allclose(sums.weights, member.sum(axis=0))
+    np.testing.assert_array_equal(sums.counts, np.bincount(labels, minlength=k))
+    assert sums.objective == pytest.approx(ordered[:, 0] @ weights)
+    for found, same in zip(centers.hard_sums(X, None)[:3], centers.hard_sums(X, None, labels), strict=False):
+        np.testing.assert_allclose(found, same, atol=1e-7)
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
@@ -80,10 +81,10 @@ def test_fuzzy_sums_and_tables(dtype, multiplies, n, d, k, m, offset):
     np.testing.assert_allclose(centers.memberships(X, m), expected, atol=close)
     np.testing.assert_allclose(centers.distances(X), np.sqrt(squares), rtol=close)
     pulls = expected**m * weights[:, None]
-    table, objective = centers.fuzzy_sums(X, weights, m)
-    np.testing.assert_allclose(table[:, -4], pulls.sum(axis=0), atol=close * n)
-    np.testing.assert_allclose(table[:, :d], pulls.T @ X - pulls.sum(axis=0)[:, None] * points, atol=close * n)
-    assert objective == pytest.approx((pulls * squares).sum(), rel=close)
+    sums = centers.fuzzy_sums(X, weights, m)
+    np.testing.assert_allclose(sums.weights, pulls.sum(axis=0), atol=close * n)
+    np.testing.assert_allclose(sums.residuals, np.einsum("nk,nkd->kd", pulls, X[:, None] - points), atol=close * n)
+    assert sums.objective == pytest.approx((pulls * squares).sum(), rel=close)
 
 
 @pytest.mark.parametrize("tight", [slice(0), slice(None, None, 9), slice(700, None), slice(None)])
@@ -94,12 +95,12 @@ def test_fuzzy_products_leave_tight_clusters_their_digits(tight):
     points[5] = 1e14
     assert Centers(points).multiplies(X.dtype)
     pulls = naive.memberships(X, points, 1.5) ** 1.5 * weights[:, None]
-    table, objective = Centers(points).fuzzy_sums(frozen(X), weights, 1.5)
-    assert objective == pytest.approx((pulls * naive.squared_distances(X, points)).sum(), rel=1e-5)
+    sums = Centers(points).fuzzy_sums(frozen(X), weights, 1.5)
+    assert sums.objective == pytest.approx((pulls * naive.squared_distances(X, points)).sum(), rel=1e-5)
     expected = np.einsum("ij,ijk->jk", pulls, X[:, None] - points)
     sizes = np.einsum("ij,ijk->jk", pulls, np.abs(X[:, None] - points))
     near = np.arange(40) != 5
-    assert (np.abs(table[:, :24] - expected) <= 1e-5 * sizes)[near].all()
+    assert (np.abs(sums.residuals - expected) <= 1e-5 * sizes)[near].all()
 
 
 def test_a_row_on_coincident_centres_is_shared_equally():

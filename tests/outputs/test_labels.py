@@ -16,7 +16,10 @@ from numpy.testing import assert_array_equal
 
 from peakmeans.engine.opening import open_dataset
 from peakmeans.errors import InputError, OutputExistsError, ReadError, WriteError
-from peakmeans.outputs import results, write_labels
+from peakmeans.features.schema import Schema
+from peakmeans.methods.kmeans.method import KMeansModel
+from peakmeans.outputs import labeller
+from peakmeans.outputs.labels import write_labels
 from peakmeans.sources import base, layout
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -43,9 +46,14 @@ EXPECTED = make_labeller()(X)
 
 def write(data, path, label_rows=None, keep=None, **options):
     label_rows = label_rows or make_labeller()
-    return write_labels(
-        open_dataset(data, keep=keep), label_rows, path, n_clusters=3, fields=tuple(EXPECTED), **options
-    )
+
+    class Scripted(KMeansModel):
+        def results(self, values, wanted):
+            return label_rows(values)
+
+    data = open_dataset(data, keep=keep)
+    model = Scripted(Schema(data.source.selection), np.eye(3))
+    return write_labels(data, labeller.Labeller(model, data.source.dtype, tuple(EXPECTED)), path, **options)
 
 
 def assert_labelled(found):
@@ -57,7 +65,7 @@ def assert_labelled(found):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(base, "SMALLEST_PARTITION_BYTES", 1)
     monkeypatch.setattr(layout, "LARGEST_PARTITION_BYTES", 64)
-    monkeypatch.setattr(results, "LARGEST_RESULT_BYTES", 100)
+    monkeypatch.setattr(labeller, "LARGEST_RESULT_BYTES", 100)
 
 
 def raster():
@@ -149,7 +157,7 @@ def test_workers_write_shared_shards_and_folders(tmp_path, cluster):
 def test_a_failure_leaves_nothing_even_from_a_slower_task(tmp_path, name):
 
     def label_rows(values):
-        if np.array_equal(values[0], X[0], equal_nan=True):
+        if np.array_equal(values[0], X[1]):
             time.sleep(0.3)
             return make_labeller()(values)
         time.sleep(0.1)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from peakmeans.sources import Source, open_source
+from peakmeans.sources.options import Selection
 
 
 def pieces_of(source, partition, carried=False):
@@ -28,3 +29,8 @@ def read(source, field="values", **options):
 def read_carried(source):
     pieces = (rows for partition in source.partitions for rows in pieces_of(source, partition, carried=True))
     return pa.concat_tables(rows.carried for rows in pieces).to_pydict()
+
+
+def named(*names):
+    """What a model of these features remembers."""
+    return Selection(len(names), "names", names)

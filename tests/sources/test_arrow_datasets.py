@@ -46,7 +46,7 @@ def test_versioned_tables_are_refused_by_any_path(mark, kind, tmp_path):
 @pytest.mark.parametrize("big", [False, True])
 def test_a_dataset_is_read_as_arrow_reads_it(kind, big, tmp_path, request, monkeypatch):
     if big:
-        monkeypatch.setattr("peakmeans.sources.arrow_dataset.LARGEST_PREFETCH_BYTES", 0)
+        monkeypatch.setattr("peakmeans.sources.tables.arrow_dataset.LARGEST_PREFETCH_BYTES", 0)
         request.getfixturevalue("small_partitions")
     whole = stored(tmp_path, kind)
     for dataset, rows in (whole, TABLE), (whole.filter(WANTED), KEPT), (ds.dataset([whole]).filter(WANTED), KEPT):

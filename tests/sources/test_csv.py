@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from sources.reading import read, read_carried
 
 from peakmeans.errors import InputError
-from peakmeans.sources import csv_file, csv_table, open_source
+from peakmeans.sources import open_source
+from peakmeans.sources.tables import csv_file, csv_table
 
 CLEAN = "id,town,x,y\n007,Ayr,1.5,10\n008,Ely,-2.25,\n009,Rye,3,30\n"
 VALUES = [[1.5, 10], [-2.25, np.nan], [3, 30]]

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
-from sources.reading import read
+from sources.reading import named, read
 
 from peakmeans.errors import InputError
 from peakmeans.sources import open_source
@@ -68,9 +68,9 @@ def test_every_container_gives_the_same_pixels(container, tmp_path, small_partit
     source = open_source(data)
     assert source.feature_names == tuple(BANDS)
     assert_allclose(read(source), rows(scene()), atol=1e-6)
-    assert_allclose(read(data, expected=["red", "blue"]), rows(scene())[:, [2, 0]], atol=1e-6)
+    assert_allclose(read(data, remembered=named("red", "blue")), rows(scene())[:, [2, 0]], atol=1e-6)
     with pytest.raises(InputError, match="'violet'"):
-        open_source(data, expected=["red", "violet"])
+        open_source(data, remembered=named("red", "violet"))
 
     memberships = source.wrap(np.zeros((*source.shape, 2)), "membership")
     assert memberships.dims == ("time", "y", "x", "cluster")

@@ -22,8 +22,9 @@ from numpy.testing import assert_array_equal
 from sources.reading import read, read_carried
 
 from peakmeans.errors import InputError, PathNotFoundError, ReadError
-from peakmeans.sources import location, open_source
-from peakmeans.sources.secrets import scrub
+from peakmeans.sources import open_source
+from peakmeans.sources.storage import location
+from peakmeans.sources.storage.secrets import scrub
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sources.reading import pieces_of, read, read_carried
+from sources.reading import named, pieces_of, read, read_carried
 
 from peakmeans.errors import InputError, PathNotFoundError, ReadError
 from peakmeans.sources import open_source
@@ -83,13 +83,13 @@ def test_every_container_gives_the_same_table(container, tmp_path, small_partiti
     assert_array_equal(read(source, "weights"), NUMBERS / 4)
     assert read_carried(source)["name"] == list(customers().name)
 
-    source = open_source(data, expected=["member", "spend"])
+    source = open_source(data, remembered=named("member", "spend"))
     assert_array_equal(read(source), VALUES[:, [3, 0]])
     for partition in source.covering([2, 31, 32]):
         found = np.concatenate([rows.values for rows in pieces_of(source, partition)])
         assert_array_equal(found, VALUES[partition.region][:, [3, 0]])
     with pytest.raises(InputError, match="no column 'age'"):
-        open_source(data, expected=["spend", "age"])
+        open_source(data, remembered=named("spend", "age"))
     with pytest.raises(InputError, match=r"'name' of .* not numbers"):
         open_source(data, columns=["spend", "name"])
 
@@ -135,7 +135,7 @@ def test_decimals_of_any_width(kind):
 
 
 def test_numbered_columns_have_no_names():
-    source = open_source(pd.DataFrame(VALUES), expected=["a"])
+    source = open_source(pd.DataFrame(VALUES), remembered=named("a"))
     assert source.feature_names is None
     assert_array_equal(read(source), VALUES)
 
@@ -208,7 +208,7 @@ def test_null_vectors_keep_their_place(kind, tmp_path, small_partitions):
     pq.write_table(table, tmp_path / "v.parquet", row_group_size=25)
     vectors[absent] = np.nan
     assert_array_equal(read(tmp_path), vectors)
-    assert_array_equal(read(table[7:], expected=open_source(tmp_path).feature_names), vectors[7:])
+    assert_array_equal(read(table[7:], remembered=open_source(tmp_path).selection), vectors[7:])
 
 
 def test_a_ragged_list_is_named_even_if_the_total_fits(tmp_path, small_partitions):

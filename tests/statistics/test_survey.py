@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import peakmeans as pm
-from peakmeans.statistics.survey import take_survey
+from peakmeans.features.survey import take_survey
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """The table of commands, and how a command ends."""
 
-import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -22,8 +21,6 @@ from peakmeans.cli.sweep import sweep
 from peakmeans.errors import PeakmeansError
 
 COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, sweep, compare, polygons, explore, generate, scale, demo)
-#: How the library's messages name the arguments that are options here.
-ARGUMENT = re.compile(r"`(overwrite|columns|keep|weights|variable|feature_dim|nodata|storage_options)`")
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
@@ -84,8 +81,7 @@ def _explain(error: Exception) -> None:
     if isinstance(error, MemoryError):
         terminal.note("error: Out of memory. Try --cache 0, fewer clusters, or smaller chunks.")
     elif isinstance(error, PeakmeansError | OSError):
-        message = ARGUMENT.sub(lambda found: "--" + found[1].replace("_", "-"), str(error))
-        terminal.note(f"error: {message}")
+        terminal.note(f"error: {terminal.as_options(str(error))}")
     else:
         for line in "".join(traceback.format_exception(error)).splitlines():
             terminal.note(line)

@@ -44,7 +44,7 @@ def compare(
     from peakmeans.experiments.classes import apart_from
 
     dataset = apart_from(dataset, classes)
-    estimator = iterating.estimator(max(counts), data, reading, dataset)
+    estimator = iterating.estimator(max(counts), data, reading)
     chosen = [values.start(text) for text in values.items([starts]) or ()]
     with running.working():
         found = experiment.compare(estimator, dataset, counts, chosen, repeats, classes)
@@ -63,7 +63,7 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     fuzziness = f", m = {result['m']:g}" if result["m"] else ""
     runs = summary.counted(result["repeats"], "run")
     yield from summary.data_lines(result)
-    yield summary.field("Method", f"{summary.METHOD_NAMES[result['method']]}{fuzziness}; means of {runs} each")
+    yield summary.field("Method", f"{summary.method_title(result)}{fuzziness}; means of {runs} each")
     yield ""
     rows = ([terminal.figure(row[n], 6 if n == "objective" else 3) for n in shown] for row in result["table"])
     yield from terminal.table([HEADINGS[name] for name in shown], rows, left=[0])

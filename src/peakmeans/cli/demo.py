@@ -11,7 +11,7 @@ from peakmeans.cli import results, summary, terminal
 from peakmeans.cli.options import AsJson, Clusters, Labelling, Running
 
 if TYPE_CHECKING:
-    from peakmeans.sources.location import Location
+    from peakmeans.sources.storage.location import Location
 
 CREDIT = "china.jpg, by danielbuechele (CC BY 2.0), from scikit-learn"
 TILE = 128
@@ -29,7 +29,7 @@ def demo(
     from peakmeans.engine.opening import open_dataset
     from peakmeans.estimators.fuzzy import FuzzyCMeans
     from peakmeans.outputs.ownership import PHOTO, PICTURE
-    from peakmeans.sources.location import Location
+    from peakmeans.sources.storage.location import Location
 
     model, result = FuzzyCMeans(n_clusters, init="inofrep", random_state=0), dict[str, Any](credit=CREDIT)
     with results.Outputs(Location(out), None, True, "demo").filling(result) as stage:
@@ -50,7 +50,7 @@ def _store_photo(place: "Location") -> None:
     import xarray as xr
     from sklearn.datasets import load_sample_image
 
-    from peakmeans.sources.zarr_location import store_at
+    from peakmeans.sources.storage.zarr_location import store_at
 
     photo = xr.Dataset({"photo": (("y", "x", "band"), load_sample_image("china.jpg"))}, attrs={"credit": CREDIT})
     photo["band"] = "band", np.array(["red", "green", "blue"], object)
@@ -63,7 +63,7 @@ def _painted(labels: "Location", colours: Any) -> bytes:
     import zarr
     from PIL import Image
 
-    from peakmeans.sources.zarr_location import store_at
+    from peakmeans.sources.storage.zarr_location import store_at
 
     label_map = zarr.open_array(store_at(labels), path="label", mode="r")[:]
     Image.fromarray(colours.round().astype("uint8")[label_map]).save(file := io.BytesIO(), "PNG")

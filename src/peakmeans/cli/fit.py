@@ -19,9 +19,9 @@ def fit(
     running: Running,
 ) -> None:
     """Cluster DATA, and save its labels and the model."""
-    dataset = reading.open(data)
+    dataset = estimating.open(reading, data)
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
-    model = estimating.estimator(n_clusters, data, reading, dataset)
+    model = estimating.estimator(n_clusters, data, reading)
     with running.working():
         began = time.perf_counter()
         model.fit(dataset)

@@ -1,6 +1,6 @@
 """The options that commands share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,11 +9,13 @@ from typer import Argument, Option
 
 from peakmeans.cli import interrupts, terminal, values
 from peakmeans.errors import InputError
+from peakmeans.estimators import METHODS, estimator_class
 
 if TYPE_CHECKING:
     from peakmeans.engine.dataset import Dataset
     from peakmeans.estimators.base import Clusterer
-    from peakmeans.sources.location import Location
+    from peakmeans.sources.options import Selection
+    from peakmeans.sources.storage.location import Location
 
 Data = Annotated[str, Argument(metavar="DATA", help="Zarr, Parquet, CSV or .npy: a path, a quoted glob or a URL.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
@@ -23,6 +25,7 @@ StorageOptions = Annotated[
     Option("--storage-options", metavar="KEY=VALUE", help="For fsspec. Repeat it, or give a JSON object."),
 ]
 Clusters = Annotated[int, Option("-k", "--n-clusters", metavar="K", help="How many clusters to find.")]
+MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random"
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "init": values.start,
@@ -51,11 +54,9 @@ class Reading:
     cache: Annotated[str, _text("SIZE", "Memory in each process for blocks kept between passes; 0 for none.")] = "auto"
     storage_options: StorageOptions = None
 
-    def open(self, data: str, expected: Sequence[str] | None = None) -> "Dataset":
-        """`expected` is a model's feature names."""
-        from peakmeans.engine.dataset import Dataset
-        from peakmeans.engine.opening import as_dataset, open_dataset
-        from peakmeans.sources import open_source
+    def open(self, data: str, remembered: "Selection | None" = None) -> "Dataset":
+        """`remembered` is how a model's data was read."""
+        from peakmeans.engine.opening import cache_bytes, open_with
 
         columns = values.items(self.columns)
         options: dict[str, Any] = {
@@ -67,10 +68,7 @@ class Reading:
             "nodata": self.nodata,
             "storage_options": values.storage_options(self.storage_options),
         }
-        if expected is not None and columns is None:
-            # The other columns need not be readable.
-            return Dataset(open_source(data, **options, expected=expected), cache=0)
-        return as_dataset(open_dataset(data, **options, cache=self.cache), expected=expected)
+        return open_with(data, options | {"remembered": remembered}, cache_bytes(self.cache))
 
     def open_if_given(self, data: str | None) -> "Dataset | None":
         if data is None and self != Reading():
@@ -83,7 +81,7 @@ class Reading:
         return values.storage_options(self.storage_options) if shared else {}
 
     def locate(self, path: str, data: str) -> "Location":
-        from peakmeans.sources.location import Location
+        from peakmeans.sources.storage.location import Location
 
         return Location(path, self.storage_for(path, data))
 
@@ -100,7 +98,7 @@ def _service(url: str) -> str | None:
 class Modelling:
     """Parameters of the estimators, each named as there. None stands for the estimator's default."""
 
-    method: Annotated[Literal["kmeans", "fcm"], Option(help="K-means or fuzzy c-means.")] = "kmeans"
+    method: Annotated[MethodName, Option(help="K-means or fuzzy c-means.")] = "kmeans"
     metric: Annotated[
         str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, or a norm matrix.", "--metric")
     ] = "euclidean"
@@ -109,24 +107,42 @@ class Modelling:
     ] = None
     random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
 
-    def estimator(self, n_clusters: int, data: str, reading: Reading, dataset: "Dataset | None") -> "Clusterer":
-        from peakmeans.estimators.loading import ESTIMATORS
-
-        if self.method != "fcm" and (self.m or vars(self).get("stop")):
-            raise InputError(f"{'-m' if self.m else '--stop'} applies to fuzzy c-means. Add --method fcm.")
+    def estimator(self, n_clusters: int, data: str, reading: Reading) -> "Clusterer":
+        from peakmeans.estimators.base import checked_method
 
         def parse(name: str, text: Any) -> Any:
+            if name == "init" and (model := self.initial_model(reading, data)):
+                return model
             if name in ("init", "metric") and values.is_matrix(text):
-                features = dataset.source.feature_names if dataset else None
-                return values.matrix(text, reading.storage_for(text, data), features, square=name == "metric")
+                return values.matrix(text, reading.storage_for(text, data))
             if name == "checkpoint":
                 return reading.locate(text, data)
             return PARSERS[name](text) if name in PARSERS else text
 
-        given = {name: parse(name, text) for name, text in vars(self).items() if text is not None}
-        model = ESTIMATORS[given.pop("method")](n_clusters=n_clusters, **given)
-        model._check_settings()  # Before a cluster is started for nothing.
+        given = {name: text for name, text in vars(self).items() if text is not None}
+        model = estimator_class(given.pop("method"))(n_clusters)
+        for name in given.keys() - model.get_params().keys():
+            others = " or ".join(other for other in METHODS if name in estimator_class(other)().get_params())
+            option = f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
+            raise InputError(f"{option} does not apply to {model.method.model.title}. Add --method {others}.")
+        checked_method(model.set_params(**{name: parse(name, text) for name, text in given.items()}))
         return model
+
+    def initial_model(self, reading: Reading, data: str) -> "Location | None":
+        """The model file or result folder that --init names, if it names one."""
+        from peakmeans.outputs.model_file import model_file_at
+
+        if (text := vars(self).get("init", "auto")).lower() in START_NAMES.split(", ") or text.startswith("["):
+            return None
+        place = model_file_at(reading.locate(text, data))
+        return place if place.basename.endswith(".pkm") else None
+
+    def open(self, reading: Reading, data: str) -> "Dataset":
+        """The data, read as that of the model which --init names was."""
+        from peakmeans.outputs.model_file import read_model
+
+        model = self.initial_model(reading, data)
+        return reading.open(data, read_model(model)[1].schema.selection if model else None)
 
 
 @dataclass(frozen=True)

@@ -22,24 +22,23 @@ def predict(
 ) -> None:
     """Label DATA with a saved model. Columns are matched by name."""
     from peakmeans.estimators.loading import load
-    from peakmeans.outputs.ownership import MODEL
+    from peakmeans.outputs.model_file import model_file_at
 
-    file, target = reading.locate(model, data), reading.locate(out, data)
-    with file.reading():
-        file = file / MODEL if file.fs.isdir(file.path) else file
+    file, target = model_file_at(reading.locate(model, data)), reading.locate(out, data)
     fitted: Any = load(file)
-    names = getattr(fitted, "feature_names_in_", None)
-    dataset = reading.open(data, None if names is None else tuple(names))
+    dataset = reading.open(data, fitted.model_.schema.selection)
     results.check_writable(target, "labels", overwrite, [file, *dataset.source.locations])
     with running.working():
         written = fitted.write(dataset, target, overwrite=overwrite, **vars(labelling))
     result = summary.of_data(dataset.source) | summary.of_model(fitted)
-    result |= {"n_skipped": written.n_skipped, "cluster_sizes": written.cluster_sizes}
+    result |= {"n_skipped": written.n_skipped, "n_outside": written.n_outside, "cluster_sizes": written.cluster_sizes}
     terminal.show(result | {"outputs": {"labels": written.path}}, as_json, _lines)
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:
     yield from summary.data_lines(result)
+    if outside := result["n_outside"]:
+        yield summary.field("Outside", f"{summary.counted(outside, 'row')} farther out than any training row")
     yield summary.field("Model", summary.method_text(result))
     yield from summary.cluster_lines(result)
     yield from summary.closing_lines(result)

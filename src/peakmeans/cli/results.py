@@ -14,7 +14,7 @@ from peakmeans.errors import InputError
 
 if TYPE_CHECKING:
     from peakmeans.engine.dataset import Dataset
-    from peakmeans.sources.location import Location
+    from peakmeans.sources.storage.location import Location
 
 Out = Annotated[str | None, Option("--out", "-o", metavar="DIR", help="A new folder for the results.")]
 
@@ -64,14 +64,14 @@ class Outputs:
     kind: str = "results"
 
     @contextlib.contextmanager
-    def filling(self, result: dict[str, Any]) -> Iterator["Stage"]:
+    def filling(self, result: dict[str, Any]) -> Iterator["ResultFolder"]:
         """The staged folder. It gets `result` as its summary, and `result` gets the paths of its files."""
         from peakmeans.outputs.ownership import SUMMARY
         from peakmeans.outputs.staging import staged
 
         assert self.folder is not None
         with staged(self.folder, self.kind, overwrite=self.overwrite) as place:
-            stage = Stage(place, result.setdefault("outputs", {}))
+            stage = ResultFolder(place, result.setdefault("outputs", {}))
             yield stage
             stage.put(
                 "summary", SUMMARY, to_json({key: result[key] for key in result if key != "outputs"}).encode() + b"\n"
@@ -87,7 +87,7 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Stage:
+class ResultFolder:
     place: "Location"
     #: Where each file will be, by its role.
     names: dict[str, str]

@@ -47,7 +47,7 @@ def scale(
     )
     if outputs.folder:
         import_module("peakmeans.plots")  # It says so if matplotlib is missing.
-    estimator = modelling.estimator(n_clusters, data or "", reading, dataset)
+    estimator = modelling.estimator(n_clusters, data or "", reading)
     from peakmeans.experiments import scaling
 
     local = None if scheduler or scheduler_file else max(counts or [CPU_COUNT])

@@ -3,60 +3,42 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from peakmeans.cli.terminal import figure, table
+from peakmeans.cli.terminal import as_options, figure, table
+from peakmeans.estimators import estimator_class, method_name
 
 if TYPE_CHECKING:
     from peakmeans.sources.base import Source
 
-METHOD_NAMES = {"kmeans": "K-means", "fcm": "Fuzzy c-means"}
-#: A feature with this share of the variance decides the clusters nearly alone.
-DOMINANT_SHARE = 0.9
 MOST_NAMES, MOST_FEATURES, MOST_CLUSTERS = 24, 8, 32
-
-
-def feature_names(source: "Source") -> list[str]:
-    return list(source.feature_names or (f"feature {i}" for i in range(source.n_features)))
 
 
 def of_data(source: "Source") -> dict[str, Any]:
     return {
         "data": source.name,
         "n_rows": source.n_rows,
-        "features": feature_names(source),
+        "features": source.selection.titles,
         "carried": list(source.carried_names),
         "ignored": list(source.ignored_names),
     }
 
 
 def of_model(model: Any) -> dict[str, Any]:
-    from peakmeans.estimators.loading import method_of
-
     return {
-        "method": method_of(model),
+        "method": method_name(type(model)),
         "n_clusters": len(model.cluster_centers_),
-        "metric": model.metric if isinstance(model.metric, str) else "matrix",
+        "metric": model.model_.schema.space.kind,
+        **model.model_.scalars,
         "centers": model.cluster_centers_,
     }
 
 
 def of_fit(model: Any, source: "Source") -> dict[str, Any]:
     result = of_data(source) | of_model(model)
-    fitted = ("cluster_sizes", "inertia", "objective", "m", "init", "n_iter", "n_passes", "converged", "n_skipped")
-    result |= {name: getattr(model, f"{name}_") for name in fitted if hasattr(model, f"{name}_")}
-    names, variances = result["features"], model.feature_variances_
+    fitted = ("cluster_sizes", "inertia", "objective", "init", "n_iter", "n_passes", "converged", "n_skipped")
+    result |= {name: getattr(model, f"{name}_") for name in fitted}
+    names = result["features"]
     result["missing"] = {name: int(count) for name, count in zip(names, model.n_missing_, strict=True) if count}
-    result["hints"] = hints = []
-    if result["metric"] == "euclidean" and (variances > 0).sum() > 1:
-        share = variances.max() / variances.sum()
-        if share >= DOMINANT_SHARE:
-            hints.append(
-                f"{names[variances.argmax()]} holds {share:.1%} of the variance, so it nearly decides the clusters "
-                "alone. If the features are in different units, use --metric standardized."
-            )
-    if answers := [name for name in names if name.lower() in ("class", "label", "target")]:
-        hints.append(f"{answers[0]} was used as a feature. If it holds known classes, add --keep {answers[0]}.")
-    if not model.converged_:
-        hints.append("The fit stopped before it converged. Raise --max-iter or --tol.")
+    result["hints"] = list(map(as_options, model.hints_))
     return result
 
 
@@ -91,16 +73,20 @@ def fit_lines(result: dict[str, Any]) -> Iterator[str]:
     ending = "converged after" if result["converged"] else "stopped after"
     effort = f"{counted(result['n_iter'], 'iteration')} and {counted(result['n_passes'], 'pass', 'passes')}"
     yield field("Fit", f"{ending} {effort}" + (f", in {result['seconds']:.2f} s" if "seconds" in result else ""))
-    for name in ("objective", "inertia"):
-        if name in result:
-            yield field(name.capitalize(), figure(result[name]))
+    if result["objective"] != result["inertia"]:
+        yield field("Objective", figure(result["objective"]))
+    yield field("Inertia", figure(result["inertia"]))
     yield from cluster_lines(result)
     yield from closing_lines(result)
 
 
+def method_title(result: dict[str, Any]) -> str:
+    return estimator_class(result["method"]).method.model.title
+
+
 def method_text(result: dict[str, Any]) -> str:
     fuzziness = f", m = {result['m']:g}" if result.get("m") else ""
-    return f"{METHOD_NAMES[result['method']]}, k = {result['n_clusters']}{fuzziness}, {result['metric']} metric"
+    return f"{method_title(result)}, k = {result['n_clusters']}{fuzziness}, {result['metric']} metric"
 
 
 def cluster_lines(result: dict[str, Any]) -> Iterator[str]:

@@ -42,9 +42,9 @@ def sweep(
 
     --out gets the table of validity indices, and the recommended model with its labels.
     """
-    counts, dataset = values.whole_numbers(n_clusters, "-k"), reading.open(data)
+    counts, dataset = values.whole_numbers(n_clusters, "-k"), estimating.open(reading, data)
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
-    estimator = estimating.estimator(max(counts), data, reading, dataset)
+    estimator = estimating.estimator(max(counts), data, reading)
     from peakmeans.experiments import sweep as experiment
 
     with running.working():

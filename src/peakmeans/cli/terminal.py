@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import shlex
 import sys
 import threading
 import time
@@ -14,6 +16,20 @@ from typing import Any, TextIO
 #: Where stderr is a log rather than a terminal, progress is a line this often.
 LOG_SECONDS = 5.0
 COMPILING = "Compiling kernels for this machine. They are kept, so later runs start sooner."
+#: How the library's messages name the arguments that are options here: in backticks, with or without a value.
+ARGUMENT = re.compile(
+    r"`(overwrite|columns|keep|weights|variable|feature_dim|nodata|storage_options|metric|max_iter|tol)(?:=([^`]+))?`"
+)
+
+
+def as_options(message: str) -> str:
+    """A message of the library's, with each argument spelled as its option."""
+
+    def option(found: re.Match[str]) -> str:
+        value = "" if found[2] is None else " " + shlex.quote(found[2].strip("'\""))
+        return f"--{found[1].replace('_', '-')}{value}"
+
+    return ARGUMENT.sub(option, message)
 
 
 def printable(text: object) -> str:
@@ -31,7 +47,7 @@ def _write(line: str, stream: TextIO) -> None:
 
 def note(text: str) -> None:
     """One line on stderr, free of credentials."""
-    from peakmeans.sources.secrets import scrub
+    from peakmeans.sources.storage.secrets import scrub
 
     _write(printable(scrub(text)), sys.stderr)
 
@@ -103,7 +119,7 @@ def showing_progress() -> Iterator[None]:
         stack.enter_context(event.install_listener("numba:compile", Compiling()))
         stack.enter_context(redirect_stdout(sys.stderr))
         stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {as_options(str(message))}")
         yield
 
 

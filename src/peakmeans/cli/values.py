@@ -96,11 +96,11 @@ def is_matrix(text: str) -> bool:
     return text.startswith("[") or "/" in text or "\\" in text or "." in text.partition(":")[0]
 
 
-def matrix(text: str, options: dict[str, Any], features: Sequence[str] | None, square: bool = False) -> Any:
-    """A JSON array, or a small file in any format. Columns named after the features are put in their order."""
+def matrix(text: str, options: dict[str, Any]) -> Any:
+    """A JSON array, or a small file in any format. One with named columns comes back as a frame."""
     import numpy as np
 
-    from peakmeans.estimators.settings import MAX_CENTER_VALUES
+    from peakmeans.features.limits import MAX_CENTER_VALUES
     from peakmeans.sources import open_source
 
     if text.startswith("["):
@@ -112,8 +112,8 @@ def matrix(text: str, options: dict[str, Any], features: Sequence[str] | None, s
     if source.n_rows * source.n_features > MAX_CENTER_VALUES:
         raise InputError(f"{source.name} is too large to be centres or a norm matrix.")
     values = np.concatenate([rows.values for partition in source.partitions for rows in partition.read()])
-    names = source.feature_names or ()
-    if not features or not set(features) <= set(names):
+    if source.feature_names is None:
         return values
-    order = [names.index(name) for name in features]
-    return values[np.ix_(order, order)] if square and len(values) == len(names) else values[:, order]
+    import pandas as pd
+
+    return pd.DataFrame(values, columns=source.feature_names)

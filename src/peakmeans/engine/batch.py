@@ -9,7 +9,7 @@ from typing import Any
 
 from peakmeans.engine.holdings import Holdings
 from peakmeans.engine.job import Job
-from peakmeans.engine.visit import NotHeldError, Reading, Visit
+from peakmeans.engine.visit import BlockFormat, NotHeldError, Visit
 from peakmeans.errors import ReadError
 from peakmeans.sources.base import Partition
 
@@ -22,7 +22,7 @@ class Order:
     """What all the tasks of one round share."""
 
     job: Job[Any]
-    reading: Reading
+    reading: BlockFormat
     n_partitions: int
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from peakmeans.errors import ClusterError, InputError
-from peakmeans.sources.secrets import scrub
+from peakmeans.sources.storage.secrets import scrub
 
 MAX_LOCAL_WORKERS = 1024
 #: Python and the libraries alone take most of this.

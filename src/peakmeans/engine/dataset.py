@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,10 +18,10 @@ from peakmeans.engine.batch import Order
 from peakmeans.engine.block import Block, View
 from peakmeans.engine.job import Job, Statistic
 from peakmeans.engine.session import Costs, Session, open_session
-from peakmeans.engine.visit import Reading
+from peakmeans.engine.visit import BlockFormat
 from peakmeans.errors import InputError
+from peakmeans.sources.arrays.memory import ArraySource
 from peakmeans.sources.base import Partition, Source
-from peakmeans.sources.memory import ArraySource
 
 S = TypeVar("S")
 
@@ -72,6 +73,12 @@ class Dataset:
         """The same rows and session, seen through a metric's view in place of the present one."""
         return replace(self, view=view)
 
+    def subset(self, numbers: Iterable[int]) -> Dataset:
+        """Only these partitions, for reductions. Their rows keep their positions in the whole source."""
+        source = copy.copy(self.source)
+        source.partitions = [self.source.partitions[number] for number in numbers]
+        return Dataset(source, self.cache, self.view, self.local)
+
     def reduce(self, job: Job[S]) -> S:
         """Run a job over every partition and merge the results."""
         return self._reduce(job, self.source.partitions, self._session)
@@ -100,7 +107,7 @@ class Dataset:
         return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
     def _reduce(self, job: Job[S], partitions: Sequence[Partition], session: Session | None) -> S:
-        order = Order(job, Reading(self.source.shape, self.source.dtype, self.view), len(partitions))
+        order = Order(job, BlockFormat(self.source.shape, self.source.dtype, self.view), len(partitions))
         if session is not None:
             return session.reduce(order)
         with open_session(self.source, partitions, 0, self.local) as single_use:

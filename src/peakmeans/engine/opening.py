@@ -8,6 +8,7 @@ from typing import Any
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.sources import open_source, with_weights
+from peakmeans.sources.options import Selection
 
 
 def open_dataset(
@@ -48,30 +49,39 @@ def open_dataset(
     """
     options = {"columns": columns, "keep": keep, "weights": weights, "variable": variable}
     options |= {"feature_dim": feature_dim, "nodata": nodata, "storage_options": storage_options}
-    return Dataset(open_source(source, **options), _cache_bytes(cache), opened_as=(source, options))
+    return open_with(source, options, cache_bytes(cache))
 
 
-def as_dataset(X: Any, weights: Any = None, expected: Sequence[str] | None = None) -> Dataset:
-    """`X` as a dataset, with these weights, and with its columns matched by name to a model's."""
+def open_with(source: Any, options: dict[str, Any], cache: int | None = None) -> Dataset:
+    """`options` are those of `open_source`."""
+    return Dataset(open_source(source, **options), cache, opened_as=(source, options))
+
+
+def as_dataset(X: Any, weights: Any = None, remembered: Selection | None = None) -> Dataset:
+    """`X` as a dataset with these weights. What its own options leave open is read as a model remembers."""
     if not isinstance(X, Dataset):
-        return Dataset(open_source(X, weights=weights, expected=expected))
-    names = X.source.feature_names
-    reorder = expected is not None and names is not None and tuple(expected) != names
-    if weights is None and (X.opened_as is None or not reorder):
-        return X
+        return open_with(X, {"weights": weights, "remembered": remembered})
     if X.opened_as is None:
-        return Dataset(with_weights(X.source, weights), X.cache, local=X.local)
-    source, options = X.opened_as
+        return X if weights is None else Dataset(with_weights(X.source, weights), X.cache, local=X.local)
+    changes = {} if remembered in (None, X.source.selection) else {"remembered": remembered}
     if weights is not None:
-        if options["weights"] is not None:
+        if X.opened_as[1].get("weights") is not None:
             raise InputError("The dataset already has weights. Give them to open_dataset or to fit, not both.")
-        options = options | {"weights": weights}
-    if reorder and (options["columns"] is None or sorted(names or ()) == sorted(expected or ())):
-        options = options | {"columns": None}
-    return Dataset(open_source(source, **options, expected=expected), X.cache, opened_as=(source, options))
+        changes["weights"] = weights
+    return reopened(X, **changes)
 
 
-def _cache_bytes(cache: int | str) -> int | None:
+def reopened(data: Dataset, **changes: Any) -> Dataset:
+    """The same source with some options changed."""
+    if data.opened_as is None:
+        raise InputError(f"{data.source.name} was not opened by open_dataset, so it has no columns to choose among.")
+    source, options = data.opened_as
+    if all(options.get(name) is value for name, value in changes.items()):
+        return data
+    return open_with(source, options | changes, data.cache)
+
+
+def cache_bytes(cache: int | str) -> int | None:
     if cache == "auto":
         return None
     from dask.utils import parse_bytes

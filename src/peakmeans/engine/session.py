@@ -30,7 +30,7 @@ WAVE_BYTES = 2**28
 
 @dataclass
 class Costs:
-    """Totals over a session's rounds. Reading and task times are summed over threads."""
+    """Totals over a session's rounds. BlockFormat and task times are summed over threads."""
 
     passes: float = 0.0
     rounds: int = 0

@@ -19,7 +19,7 @@ class NotHeldError(Exception):
 
 
 @dataclass(frozen=True)
-class Reading:
+class BlockFormat:
     """How a dataset's partitions become blocks."""
 
     shape: tuple[int, ...]
@@ -34,7 +34,7 @@ class Visit:
     #: None where only what the worker holds may be used.
     recipe: Partition | None
     inputs: Sequence[Any]
-    reading: Reading
+    reading: BlockFormat
     holdings: Holdings
     #: Whether the job went over the rows.
     swept: bool = False

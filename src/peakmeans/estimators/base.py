@@ -1,10 +1,12 @@
-"""What K-means and fuzzy c-means share as estimators."""
+"""What every method's estimator shares."""
 
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -12,58 +14,85 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from peakmeans.algorithms.loop import Method, Rule
+from peakmeans.checks import as_seed, check_count
+from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.opening import as_dataset
-from peakmeans.errors import InputError
-from peakmeans.estimators import settings
-from peakmeans.estimators.attempt import Attempt
-from peakmeans.estimators.fitting import fit_together
-from peakmeans.estimators.labeller import Labeller
-from peakmeans.kernels.centers import Centers
-from peakmeans.statistics.sample import Sample
-from peakmeans.statistics.space import Space, metric_kind
-from peakmeans.statistics.totals import FuzzySums, HardSums
+from peakmeans.errors import DataWarning
+from peakmeans.estimators import METHODS, class_path, method_name
+from peakmeans.estimators.starts import open_for_start
+from peakmeans.features.limits import MAX_CLUSTERS, MAX_RESTARTS
+from peakmeans.features.matching import matched_metric
+from peakmeans.features.schema import Schema
+from peakmeans.features.space import metric_kind
+from peakmeans.features.survey import NO_EXTRAS, Extras
+from peakmeans.fitting.checkpoint import Checkpoint
+from peakmeans.fitting.fit import Settings, fit
+from peakmeans.fitting.result import Fit
+from peakmeans.init import Given
+from peakmeans.init.base import Start
+from peakmeans.methods.method import Method
+from peakmeans.methods.model import Model
+from peakmeans.outputs.checkpoint_file import CheckpointFile
+from peakmeans.outputs.labeller import Labeller
+from peakmeans.outputs.model_file import SavedModel, is_fitted_name, write_model
 
 if TYPE_CHECKING:
-    from peakmeans.outputs import Written
+    from peakmeans.outputs.labels import Written
 
 
-class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, ABC):
-    """Fitted attributes
-    -----------------
-    cluster_centers_, initial_centers_
-        In the data's units; unit vectors for the cosine metric.
-    labels_
-        -1 for a skipped row. NumPy for data in memory, otherwise a lazy Dask array.
-    inertia_, cluster_sizes_
-        The weighted sum of squared distances to the nearest centre (of 1 − cos for cosine), and the rows of each.
-    init_
-        The name of the start; for "auto", of the one that won.
-    n_iter_, n_passes_, converged_, history_
-        Centre updates, and sweeps over all rows. The history has a dict for each update.
-    n_skipped_, n_missing_
-        Rows left out, and how many of them lack each feature.
-    feature_variances_
-        In the data's units.
-    """
+class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """The base of the estimators. A subclass names its `method`, and takes that method's fields as parameters."""
 
-    _textbook: ClassVar[str]
+    #: The method that it fits.
+    method: ClassVar[type[Method]]
 
-    n_clusters: int
-    init: Any
-    n_init: int | str
-    max_iter: int
-    tol: float
-    algorithm: str
-    metric: Any
-    random_state: Any
-    verbose: int
-    checkpoint: str | os.PathLike[str] | None
+    cluster_centers_: NDArray
+    initial_centers_: NDArray
+    labels_: Any
+    objective_: float
+    inertia_: float
+    cluster_sizes_: NDArray
+    init_: str
+    n_iter_: int
+    n_passes_: int
+    converged_: bool
+    history_: list[dict[str, Any]]
+    n_skipped_: int
+    n_missing_: NDArray
+    feature_variances_: NDArray
+    feature_names_in_: NDArray
+    n_features_in_: int
+    hints_: list[str]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        algorithm: str = "auto",
+        metric: Any = "euclidean",
+        random_state: Any = None,
+        verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
+        self.max_iter, self.tol, self.algorithm, self.metric = max_iter, tol, algorithm, metric
+        self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model as one plain object: the schema, and the parameters as the attributes now have them."""
+        if "_schema" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.method.model.from_tree(self._schema, vars(self))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`: a path, glob or URL, an array, a frame, an Arrow table or an opened dataset."""
-        fit_together([self], as_dataset(X, sample_weight))
+        checked_method(self)
+        fit_together([self], *open_for_start(self.init, X, sample_weight))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:  # type: ignore[override]
@@ -71,28 +100,26 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def predict(self, X: Any) -> Any:
         """The nearest centre of each row; -1 for a row with a missing value."""
-        return self._per_row(self._open(X), "label")
+        return self._per_row(X, "label")
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each centre, in the metric."""
-        return self._per_row(self._open(X), "distances")
+        return self._per_row(X, "distances")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective on `X`."""
-        data = self._open(X, sample_weight).through(self._space.view)
-        sums = HardSums(self._points) if self._m is None else FuzzySums(self._points, self._m)
-        return -data.reduce(sums).objective * self._space.objective_scale
+        model, data = self._open(X, sample_weight)
+        return -model.objective(data)
 
     def validity(self, X: Any, sample_weight: Any = None) -> dict[str, float]:
         """The validity indices on `X`, in the metric, from two passes. Fuzzy c-means adds those of memberships.
 
         All are exact except that, on more than a few thousand rows, "silhouette" is an `Estimate`: a kind of float.
         """
-        from peakmeans.engine.plans import run
-        from peakmeans.validity.passes import Solution, assess
+        from peakmeans.validity.passes import assess
 
-        data = self._open(X, sample_weight).through(self._space.view)
-        return run(data, assess([Solution(self._points, self._m)], self._space.spherical))[0]
+        model, data = self._open(X, sample_weight)
+        return plans.run(data.through(model.schema.space.view), assess([model]))[0]
 
     def write(
         self,
@@ -108,32 +135,41 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         Further options are `format`, `partition_by_label`, `chunks`, `shards` and `storage_options`.
         """
-        from peakmeans.outputs import write_labels
+        from peakmeans.outputs.labels import write_labels
 
-        data = self._open(X)
-        fields = ("label", *["membership"] * bool(memberships), *["distance"] * bool(distances))
-        labeller = self._labeller(data, fields)
-        k = labeller.centers.k
-        return write_labels(data, labeller, path, n_clusters=k, fields=fields, overwrite=overwrite, **options)
+        model, data = self._open(X)
+        wanted = ("label", *["membership"] * bool(memberships), *["distance"] * bool(distances))
+        return write_labels(data, Labeller(model, data.source.dtype, wanted), path, overwrite=overwrite, **options)
 
     def save(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: dict[str, Any] | None = None
     ) -> None:
         """Write the fitted model, less its labels, to a versioned file that `peakmeans.load` reads."""
-        from peakmeans.estimators.loading import save
-
-        save(self, path, overwrite=overwrite, storage_options=storage_options)
+        schema, kind = self.model_.schema, type(self)
+        builtin = class_path(kind) in (f"{__package__}.{path}" for path in METHODS.values())
+        parameters = self.get_params(deep=False)
+        if hasattr(metric := parameters.get("metric"), "columns"):
+            parameters["metric"] = matched_metric(metric, schema.selection)
+        fitted = {name: value for name, value in vars(self).items() if is_fitted_name(name)}
+        saved = SavedModel(method_name(kind), None if builtin else class_path(kind), parameters, fitted, schema)
+        write_model(path, saved, overwrite=overwrite, storage_options=storage_options)
 
     def _html_repr(self) -> str:
         """What scikit-learn shows in a notebook: once fitted, the results in place of its diagram."""
-        from peakmeans.estimators.notebook import model_view
+        from peakmeans.outputs.html import model_view
 
-        return model_view(self) if hasattr(self, "cluster_centers_") else super()._html_repr()
+        return model_view(self) if hasattr(self, "model_") else super()._html_repr()
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels are a recipe for reading the data, and for remote storage that holds its credentials.
         state = super().__getstate__()
         return {key: value for key, value in state.items() if key != "labels_" or not state.get("_remote")}
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if isinstance(self.init, Clusterer):
+            twin.init = self.init  # A clone of it would have lost the centres.
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -145,80 +181,55 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    @property
-    def _m(self) -> float | None:
-        return getattr(self, "m_", None)
+    def _open(self, X: Any, weights: Any = None) -> tuple[Model, Dataset]:
+        model = self.model_
+        return model, model.schema.open(X, weights, type(self).__name__)
 
-    @property
-    def _points(self) -> NDArray:
-        """The centres in the metric's space."""
-        centers = np.asarray(self.cluster_centers_, np.float64)
-        return centers if self._space.factor is None else self._space.project(centers)
+    def _per_row(self, X: Any, field: str) -> Any:
+        model, data = self._open(X)
+        return Labeller(model, data.source.dtype, (field,)).per_row(data)
 
-    def _open(self, X: Any, weights: Any = None) -> Dataset:
-        """`X` with the columns that the model was fitted on."""
-        if not hasattr(self, "cluster_centers_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        expected = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        data = as_dataset(X, weights, expected)
-        if data.source.n_features != self.n_features_in_:
-            raise InputError(
-                f"X has {data.source.n_features} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return data
-
-    def _labeller(self, data: Dataset, fields: tuple[str, ...]) -> Labeller:
-        return Labeller(Centers(self._points), self._space, self._m, data.source.dtype, fields)
-
-    def _per_row(self, data: Dataset, field: str) -> Any:
-        return data.source.wrap(self._labeller(data, (field,)).per_row(data), field)
-
-    def _check_settings(self) -> None:
-        settings.check_count("n_clusters", self.n_clusters, settings.MAX_CLUSTERS)
-        settings.check_count("max_iter", self.max_iter)
-        if self.n_init != "auto":
-            settings.check_count("n_init", self.n_init, settings.MAX_RESTARTS)
-        settings.check_tolerance(self.tol)
-        settings.check_choice("algorithm", self.algorithm, ("auto", self._textbook))
-        metric_kind(self.metric)
-
-    @abstractmethod
-    def _method(self, attempt: Attempt) -> tuple[Method, Rule, bool]:
-        """The method, its stopping rule, and whether the loop looks ahead."""
-
-    def _first_centers(self, attempt: Attempt, rows: Sample) -> NDArray:
-        """Where the first pass is made."""
-        return attempt.start_centers
-
-    def _solve(self, attempts: Sequence[Attempt], run_all: Callable[[], Any]) -> None:
-        run_all()
-
-    def _adopt(self, attempt: Attempt, data: Dataset) -> None:
-        """Take the results of the best attempt."""
-        run, survey, source = attempt.run, attempt.survey, data.source
-        hard, space = run.hard_totals or run.totals, survey.space
-        assert hard is not None
-        self._space: Space = space
-        self._label_totals = hard  # With these, validity on the same rows needs one pass fewer.
-        # Centres that went through a map stay float64, so that mapping them back loses nothing.
-        dtype = source.dtype if space.factor is None else np.float64
-        self.cluster_centers_: NDArray = space.restore(run.centers).astype(dtype)
-        self.initial_centers_: NDArray = space.restore(attempt.start_centers).astype(dtype)
-        self.init_ = attempt.start_name
-        self.history_ = [
-            entry | {"centers": space.restore(entry["centers"])} if "centers" in entry else entry
-            for entry in run.history
-        ]
-        self.inertia_ = hard.objective * space.objective_scale
-        self.cluster_sizes_ = hard.counts.astype(np.int64)
-        self.n_iter_, self.converged_ = run.n_iter, run.converged
-        self.n_skipped_, self.n_missing_ = survey.moments.n_skipped, survey.moments.missing
-        self.feature_variances_ = survey.moments.variance
-        self.n_features_in_: int = source.n_features
+    def _restore(self, schema: Schema, fitted: Mapping[str, Any]) -> None:
+        """Take the results of a fit, or those that a file holds."""
         self.__dict__.pop("feature_names_in_", None)
-        if source.feature_names is not None:
-            self.feature_names_in_: NDArray = np.array(source.feature_names, object)
-        self.labels_ = self._per_row(data, "label")
-        self._remote = not source.in_memory and not all(place.is_local for place in source.locations)
-        self.n_passes_ = survey.data.passes + source.in_memory
+        self.__dict__.update(fitted, _schema=schema, n_features_in_=schema.n_features)
+        if (names := schema.selection.names) is not None:
+            self.feature_names_in_ = np.array(names, object)
+
+
+def checked_method(estimator: Clusterer) -> Method:
+    """The estimator's method with its settings, once all of the estimator's parameters have been checked."""
+    check_count("n_clusters", estimator.n_clusters, MAX_CLUSTERS)
+    if estimator.n_init != "auto":
+        check_count("n_init", estimator.n_init, MAX_RESTARTS)
+    metric_kind(estimator.metric)
+    return estimator.method(**{field.name: getattr(estimator, field.name) for field in fields(estimator.method)})
+
+
+def fit_together(estimators: Sequence[Clusterer], data: Dataset, start: Start, extras: Extras = NO_EXTRAS) -> list[Fit]:
+    """Fit estimators that differ only in `n_clusters`, from `start` in place of their `init`, in shared passes."""
+    lead, source = estimators[0], data.source
+    n_clusters = [estimator.n_clusters for estimator in estimators]
+    n_restarts = 1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
+    settings = Settings(checked_method(lead), start, lead.metric, as_seed(lead.random_state), n_restarts, lead.verbose)
+    checkpoint = None
+    if lead.checkpoint is not None:
+        checkpoint = Checkpoint(CheckpointFile(lead.checkpoint, source), _deciding(lead, start, n_clusters))
+    fits = fit(data, settings, n_clusters, checkpoint, extras)
+    for estimator, found in zip(estimators, fits, strict=True):
+        estimator._restore(found.model.schema, found.model.to_tree() | found.record)
+        estimator.labels_ = Labeller(found.model, source.dtype).per_row(data)
+        estimator._remote = not source.in_memory and not all(place.is_local for place in source.locations)
+    for hint in fits[0].hints:
+        if hint.misreading:
+            warnings.warn(hint.text, DataWarning, stacklevel=3)
+    return fits
+
+
+def _deciding(estimator: Clusterer, start: Start, n_clusters: list[int]) -> dict[str, Any]:
+    """The settings that must be the same for a checkpoint to be resumed."""
+    settings = {"the method": type(estimator).__name__, **estimator.get_params(deep=False)}
+    # Where the seed is drawn afresh for each fit, the saved one serves.
+    seed = estimator.random_state if isinstance(estimator.random_state, Integral) else None
+    settings |= {"random_state": seed, "init": start, "n_clusters": n_clusters if n_clusters[1:] else n_clusters[0]}
+    return {name: value for name, value in settings.items() if name not in ("checkpoint", "verbose")}

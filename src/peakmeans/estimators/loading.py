@@ -1,47 +1,66 @@
-"""Estimators to and from model files."""
+"""Estimators from model files."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from peakmeans.errors import InputError
+from peakmeans.estimators import class_path, estimator_class
 from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.fuzzy import FuzzyCMeans
-from peakmeans.estimators.kmeans import KMeans
-from peakmeans.outputs import model_file
-from peakmeans.outputs.archive import Place, damaged, read_archive
-from peakmeans.sources.location import Location
-
-#: By the names that model files and the command line use.
-ESTIMATORS: dict[str, type[Clusterer]] = {"kmeans": KMeans, "fcm": FuzzyCMeans}
+from peakmeans.outputs.archive import Place, parsing
+from peakmeans.outputs.model_file import KIND, SavedModel, read_model
 
 
-def method_of(model: Clusterer) -> str:
-    return next(name for name, estimator in ESTIMATORS.items() if isinstance(model, estimator))
+def load(
+    path: Place, *, estimator: type[Clusterer] | None = None, storage_options: Mapping[str, Any] | None = None
+) -> Clusterer:
+    """Read a model that `save` wrote, with everything but `labels_`. Loading runs no code from the file.
 
+    Parameters
+    ----------
+    path : str or path-like
+        A model file, or the result folder of `peakmeans fit`.
+    estimator : type, optional
+        The class to load it as. By default the one that saved it, which must have been imported if it is your own.
+    storage_options : dict, optional
+        Passed to fsspec.
 
-def save(model: Clusterer, path: Place, *, overwrite: bool, storage_options: Mapping[str, Any] | None) -> None:
-    check_is_fitted(model)
-    method = method_of(model)
-    parameters = {name: getattr(model, name) for name in ESTIMATORS[method]().get_params()}
-    fitted = {name: value for name, value in vars(model).items() if model_file.is_fitted_name(name)}
-    parts = model_file.ModelParts(method, parameters, fitted, model._space)
-    model_file.write_model(path, parts, overwrite=overwrite, storage_options=storage_options)
-
-
-def load(path: Place, *, storage_options: Mapping[str, Any] | None = None) -> Clusterer:
-    """The model that `save` wrote, with everything but `labels_`. Loading runs no code from the file."""
-    location = path if isinstance(path, Location) else Location(path, storage_options)
-    tree = read_archive(location, model_file.KIND, model_file.VERSION)
-    try:
-        parts = model_file.parts_of(tree)
-        model = ESTIMATORS[parts.estimator](**parts.parameters)
-        if isinstance(model, FuzzyCMeans) and not parts.fitted["m_"] > 1:
-            raise InputError("m is not above 1")
-    except (LookupError, TypeError, ValueError) as error:
-        raise damaged(location.name, model_file.KIND, error) from None
-    model.__dict__.update(parts.fitted, _space=parts.space)
+    Returns
+    -------
+    Clusterer
+        The fitted estimator.
+    """
+    name, saved = read_model(path, storage_options)
+    with parsing(name, KIND):
+        builtin = estimator_class(saved.method) if saved.method else Clusterer
+        kind = estimator or (_own_class(saved, name) if saved.subclass else builtin)
+        if not issubclass(kind, builtin):
+            raise InputError(f"{name} holds a {builtin.__name__} model, which a {kind.__name__} cannot be.")
+        accepted = kind._get_param_names() if estimator else saved.parameters
+        model = kind(**{key: value for key, value in saved.parameters.items() if key in accepted})
+        model._restore(saved.schema, saved.fitted)
+        model.model_.check()
     return model
+
+
+def _own_class(saved: SavedModel, name: str) -> type[Clusterer]:
+    """Among the classes that this process has defined. Importing the one that a file names would run its code."""
+    assert saved.subclass is not None
+    short = saved.subclass.rpartition(".")[2]
+    known = [kind for kind in _subclasses(Clusterer) if kind.__name__ == short]
+    # A class that a script defined is in __main__ there, and in the script's module everywhere else.
+    exact = [kind for kind in known if class_path(kind) == saved.subclass]
+    found = exact or [kind for kind in known if "__main__" in (kind.__module__, saved.subclass.partition(".")[0])]
+    if not found:
+        raise InputError(
+            f"{name} was saved by the class {saved.subclass}, which is not part of peakmeans. "
+            "Import it before loading, or name a class to use in its place: pm.load(path, estimator=...)."
+        )
+    return found[-1]
+
+
+def _subclasses(kind: type[Clusterer]) -> Iterator[type[Clusterer]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _subclasses(child)

@@ -1,25 +1,48 @@
-"""A start on its own, for use with any library."""
+"""What a value of `init` stands for, and a start on its own for use with any library."""
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from numpy.typing import NDArray
 
+from peakmeans.checks import as_seed, check_count
+from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.opening import as_dataset
-from peakmeans.estimators.fitting import survey_for
-from peakmeans.estimators.settings import MAX_CLUSTERS, as_seed, check_count
-from peakmeans.init import as_start
-from peakmeans.init.base import Request
+from peakmeans.features.limits import MAX_CLUSTERS
+from peakmeans.features.matching import matched_centers
+from peakmeans.fitting.fit import survey_for
+from peakmeans.init import STARTS, Given, as_start
+from peakmeans.init.base import Request, Start
+from peakmeans.outputs.model_file import read_model
+from peakmeans.sources.storage.location import Location
+
+
+def open_for_start(init: Any, X: Any, weights: Any = None) -> tuple[Dataset, Start]:
+    """The data and the start. If `init` is a fitted model or its path, `X` is read as that model's data was."""
+    if hasattr(init, "model_"):
+        centers, selection = init.cluster_centers_, init.model_.schema.selection
+    elif isinstance(init, os.PathLike | Location) or (isinstance(init, str) and _is_path(init)):
+        _, saved = read_model(init)
+        centers, selection = saved.fitted["cluster_centers_"], saved.schema.selection
+    else:
+        start = as_start(init)  # A misspelt name should not wait for the data to be opened.
+        return as_dataset(X, weights), start
+    data = as_dataset(X, weights, selection)
+    return data, Given(matched_centers(centers, data.source.selection, selection))
+
+
+def _is_path(text: str) -> bool:
+    return text.lower() not in STARTS and (bool(set(text) & set("./\\")) or os.path.exists(text))
 
 
 def initial_centers(
     X: Any, n_clusters: int, init: Any = "auto", random_state: Any = None, *, metric: Any = "euclidean"
 ) -> NDArray:
     """The centres from which an estimator with these settings begins, as a clusters × features array."""
-    start, seed = as_start(init), as_seed(random_state)
-    request = Request(check_count("n_clusters", n_clusters, MAX_CLUSTERS), seed)
-    with as_dataset(X).session() as data:
-        survey = survey_for(data, start, metric, n_clusters, seed)
-        [opening] = start.choose(survey, next(iter(survey.riders), None), [request])
-    return opening.centers.astype(data.source.dtype)
+    request = Request(check_count("n_clusters", n_clusters, MAX_CLUSTERS), as_seed(random_state))
+    opened, start = open_for_start(init, X)
+    with opened.session() as data:
+        [initial] = start.choose(survey_for(data, start, metric, *request), [request])
+    return initial.centers.astype(data.source.dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.opening import as_dataset, open_dataset
+from peakmeans.engine.opening import as_dataset, open_with, reopened
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.labeller import Labeller
-from peakmeans.sources import open_source, with_weights
+from peakmeans.outputs.labeller import Labeller
+from peakmeans.sources import with_weights
+from peakmeans.sources.options import Selection
 from peakmeans.statistics.contingency import ContingencyOf
 
 
@@ -33,7 +34,7 @@ class Classes:
             if data.source.tabular:
                 return cls(data, classes)
             try:
-                return cls(_reopened(data, weights=classes), None)
+                return cls(reopened(data, weights=classes), None)
             except InputError as error:
                 raise InputError(
                     f"classes={classes!r} is not a numeric variable beside {data.source.name}. "
@@ -47,7 +48,7 @@ class Classes:
 
     def error_indices(self, labellers: Sequence[Labeller]) -> list[float]:
         """From one pass."""
-        job = ContingencyOf([(labeller.centers.k, labeller.only) for labeller in labellers], self.column)
+        job = ContingencyOf([(labeller.model.n_clusters, labeller.only) for labeller in labellers], self.column)
         return [_misclassified(table) for table in self.data.reduce(job).tables]
 
 
@@ -65,39 +66,33 @@ def error_index(model: Clusterer, data: Any, classes: Any) -> float:
     classes
         The name of a column or variable of `data`, or a class for each row.
     """
-    features = tuple(getattr(model, "feature_names_in_", ())) or None
-    if isinstance(classes, str) and classes in (features or ()):
+    fitted = model.model_
+    selection = fitted.schema.selection
+    if isinstance(classes, str) and classes in (selection.names or ()):
         raise InputError(f"The model was fitted on {classes!r}. Fit it again without that column.")
-    opened = model._open(apart_from(data, classes, features))
-    [index] = Classes.beside(opened, classes).error_indices([model._labeller(opened, ("label",))])
+    opened = fitted.schema.open(apart_from(data, classes, selection))
+    [index] = Classes.beside(opened, classes).error_indices([Labeller(fitted, opened.source.dtype)])
     return index
 
 
-def apart_from(X: Any, classes: Any, features: Sequence[str] | None = None) -> Dataset:
+def apart_from(X: Any, classes: Any, remembered: Selection | None = None) -> Dataset:
     """`X` as a dataset in which a class column is carried, and is not a feature."""
     if not isinstance(classes, str):
-        return as_dataset(X, expected=features)
+        return as_dataset(X, remembered=remembered)
     if not isinstance(X, Dataset):
         # Only tables carry columns. For one that cannot, the error comes again below.
         with suppress(InputError):
-            if (table := open_source(X, keep=[classes], expected=features)).tabular:
-                return Dataset(table)
-        X = open_dataset(X)
+            if (table := open_with(X, {"keep": [classes], "remembered": remembered})).source.tabular:
+                return table
+        X = as_dataset(X, remembered=remembered)
     source = X.source
     changes: dict[str, Any] = {}
-    chosen = X.opened_as[1]["columns"] if source.tabular and X.opened_as else source.feature_names
+    chosen = X.opened_as[1].get("columns") if source.tabular and X.opened_as else source.feature_names
     if chosen is not None and classes in list(chosen):
         changes["columns"] = [name for name in chosen if name != classes]
     if source.tabular and classes not in source.carried_names:
         changes["keep"] = [*source.carried_names, classes]
-    return _reopened(X, **changes) if changes else X
-
-
-def _reopened(data: Dataset, **changes: Any) -> Dataset:
-    if data.opened_as is None:
-        raise InputError(f"{data.source.name} has no named columns. Give the classes as an array.")
-    source, options = data.opened_as
-    return replace(open_dataset(source, **options | changes), cache=data.cache)
+    return reopened(X, **changes) if changes else X
 
 
 def _as_numbers(classes: Any) -> Any:

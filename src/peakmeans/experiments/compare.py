@@ -13,18 +13,19 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from peakmeans.checks import as_seed, check_count
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
-from peakmeans.estimators.attempt import Attempt
-from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.fitting import survey_for
-from peakmeans.estimators.labeller import Labeller
-from peakmeans.estimators.settings import MAX_RESTARTS, as_seed, check_count
+from peakmeans.estimators.base import Clusterer, checked_method
 from peakmeans.experiments.classes import Classes, apart_from, error_index
+from peakmeans.features.limits import MAX_RESTARTS
+from peakmeans.fitting.fit import restart_from, survey_for
+from peakmeans.fitting.restarts import Driver
+from peakmeans.fitting.result import model_of
 from peakmeans.init import Given, as_start
 from peakmeans.init.base import Request, Start
-from peakmeans.kernels.centers import Centers
+from peakmeans.outputs.labeller import Labeller
 
 __all__ = ["Comparison", "compare", "error_index"]
 
@@ -95,15 +96,17 @@ def compare(
     known = None if classes is None else Classes.beside(data, classes)
     largest, fingerprint = max(models, key=lambda model: model.n_clusters), data.source.fingerprint()
     with data.session() as live:
-        m = _one_m(largest, live, seed)
+        chosen = _chosen_by_fit(largest, live, seed)
+        for model in models:
+            model.set_params(**chosen)
         # Untimed: it compiles the kernels and fills the cache, and meets bad input before any long work.
         for start in named.values():
-            trial = _run(clone(largest).set_params(max_iter=2, verbose=0), live, start, seed, m)
+            trial = _run(clone(largest).set_params(max_iter=2, verbose=0), live, start, seed)
         if known is not None:
             known.error_indices([trial.labeller])
         runs = []
         for (name, start), model in itertools.product(named.items(), models):
-            outcomes = [_run(model, live, start, seed + repeat, m) for repeat in range(repeats)]
+            outcomes = [_run(model, live, start, seed + repeat) for repeat in range(repeats)]
             errors = [np.nan] * repeats if known is None else known.error_indices([o.labeller for o in outcomes])
             for repeat, (outcome, error) in enumerate(zip(outcomes, errors, strict=True)):
                 runs.append(
@@ -111,7 +114,7 @@ def compare(
                 )
     if data.source.fingerprint() != fingerprint:
         raise InputError(f"{data.source.name} changed during the comparison. Compare again once it is complete.")
-    return Comparison(pd.DataFrame(runs), m)
+    return Comparison(pd.DataFrame(runs), trial.labeller.model.scalars.get("m"))
 
 
 def _by_name(starts: Any) -> dict[str, Start]:
@@ -133,37 +136,37 @@ def _models(estimator: Clusterer, n_clusters: Any, most: int) -> list[Clusterer]
     counts = list(itertools.islice(wanted, most + 1)) if isinstance(wanted, Iterable) else [wanted]
     if not 1 <= len(counts) <= most:
         raise InputError(f"n_clusters must hold at least one number, and give at most {MAX_RUNS:,} runs in all.")
-    textbook = {"algorithm": estimator._textbook, "n_init": 1, "checkpoint": None, "init": "auto"}
+    textbook = {"algorithm": estimator.method.textbook, "n_init": 1, "checkpoint": None, "init": "auto"}
     models = [
         clone(estimator).set_params(n_clusters=k, **textbook)
         for k in dict.fromkeys(check_count("n_clusters", k) for k in counts)
     ]
     for model in models:
-        model._check_settings()
+        checked_method(model)
     return models
 
 
-def _one_m(model: Clusterer, data: Dataset, seed: int) -> float | None:
-    """Objectives compare only at one m, so "auto" is what a default fit of the most clusters chooses."""
-    m = getattr(model, "m", None)
-    if m == "auto":
-        return type(model)(model.n_clusters, metric=model.metric, random_state=seed).fit(data).m_  # type: ignore[call-arg]
-    return None if m is None else float(m)
+def _chosen_by_fit(model: Clusterer, data: Dataset, seed: int) -> dict[str, Any]:
+    """Objectives compare only under the same settings, so one left at "auto", such as m, is what a default fit uses."""
+    given, own = model.get_params(), {field.name for field in dataclasses.fields(model.method.model)}
+    if not (open_settings := [name for name in own if isinstance(given.get(name), str) and given[name] == "auto"]):
+        return {}
+    fitted = type(model)(model.n_clusters, metric=model.metric, random_state=seed).fit(data).model_
+    return {name: fitted.scalars[name] for name in open_settings}
 
 
-def _run(model: Clusterer, data: Dataset, start: Start, seed: int, m: float | None) -> _Outcome:
-    began = time.perf_counter()
+def _run(model: Clusterer, data: Dataset, start: Start, seed: int) -> _Outcome:
+    method, began = checked_method(model), time.perf_counter()
     survey = survey_for(data, start, model.metric, model.n_clusters, seed)
-    [opening] = start.choose(survey, next(iter(survey.riders), None), [Request(model.n_clusters, seed)])
+    [initial] = start.choose(survey, [Request(model.n_clusters, seed)])
     started = time.perf_counter()
     # As given centres, so that every start, "auto" too, meets the same loop and the same stopping rule.
-    attempt = Attempt(model, survey, Given(opening.centers), opening, seed, (0, 1))
-    attempt.m = m
-    plans.run(survey.projected_data, attempt.plan())
+    restart = restart_from(survey, initial._replace(name=Given.name), seed)
+    plans.run(survey.projected_data, Driver(method, model.verbose).from_start(restart))
     figures = {
-        "iterations": attempt.run.n_iter,
+        "iterations": restart.state.n_iter,
         "start_seconds": started - began,
         "fit_seconds": time.perf_counter() - started,
-        "objective": attempt.objective * survey.space.objective_scale,
+        "objective": restart.objective * survey.space.objective_scale,
     }
-    return _Outcome(figures, Labeller(Centers(attempt.run.centers), survey.space, None, data.source.dtype, ("label",)))
+    return _Outcome(figures, Labeller(model_of(restart, method), data.source.dtype))

@@ -9,21 +9,20 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
-from peakmeans.algorithms.seeding import greedy_seeds
-from peakmeans.algorithms.swaps import SwapSearch
 from peakmeans.engine.dataset import Dataset
-from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.fitting import fit_together
-from peakmeans.init.auto import Auto, geometry_of
-from peakmeans.init.base import Opening, Request, Start
+from peakmeans.estimators.base import Clusterer, fit_together
+from peakmeans.features.survey import Survey
+from peakmeans.fitting.result import Fit
+from peakmeans.init.auto import Auto
+from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.kernels.centers import Centers
-from peakmeans.statistics.survey import Survey
+from peakmeans.methods.kmeans.seeding import greedy_seeds
+from peakmeans.methods.kmeans.swaps import SwapSearch
+from peakmeans.methods.loop import Geometry
 
 GROWN = "smaller k"
 
@@ -38,44 +37,50 @@ def _grown(survey: Survey, centers: NDArray, request: Request) -> NDArray:
 class DescendingAuto(Auto):
     """The default start, for requests in order of k."""
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
-        openings, sample = super().choose(survey, ridden, requests), survey.projected_sample
-        best, lowest = openings[0].centers, math.inf
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
+        found, sample = super().choose(survey, requests), survey.projected_sample
+        best, lowest = found[0].centers, math.inf
         with sample.dataset.session() as data:
-            search = SwapSearch(sample, data, geometry_of(survey), np.random.default_rng(0), 0)
+            search = SwapSearch(sample, data, Geometry.of(survey), np.random.default_rng(0), 0)
             for i, request in enumerate(requests):
-                centers = Centers(survey.space.project(openings[i].centers))
+                centers = Centers(survey.space.project(found[i].centers))
                 objective = centers.hard_sums(sample.block.values, sample.block.weights).objective
                 if objective >= lowest and len(best) < request.n_clusters:
                     settled = search.settle(_grown(survey, best, request))
-                    openings[i], objective = Opening(survey.space.restore(settled.centers), GROWN), settled.objective
+                    found[i], objective = (
+                        InitialCenters(survey.space.restore(settled.centers), GROWN),
+                        settled.objective,
+                    )
                 if objective < lowest:
-                    best, lowest = openings[i].centers, objective
-        return openings
+                    best, lowest = found[i].centers, objective
+        return found
 
 
 @dataclass(frozen=True, eq=False)
 class _FromSmaller(Start):
-    name = GROWN
+    name, orders_clusters = GROWN, True
 
     #: For each k, the centres to add to.
     smaller: Mapping[int, NDArray]
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
         grown = (_grown(survey, self.smaller[request.n_clusters], request) for request in requests)
-        return [Opening(survey.space.restore(centers), GROWN) for centers in grown]
+        return [InitialCenters(survey.space.restore(centers), GROWN) for centers in grown]
 
 
-def refit_rises(models: dict[int, Clusterer], data: Dataset) -> int:
-    """Replace each model whose objective is above a smaller k's. Return the passes that it took."""
+def refit_rises(models: Mapping[int, Clusterer], fits: dict[int, Fit], data: Dataset) -> int:
+    """Fit again each model whose objective is above a smaller k's, and replace its fit. Return the passes taken."""
     passes = settled = 0
     while smaller := {k: centers for k, centers in _rises(models).items() if k > settled}:
-        settings = {"n_init": 1, "checkpoint": None}
-        again = [clone(models[k]).set_params(init=_FromSmaller(smaller), **settings) for k in smaller]
-        # In a session of its own, because workers still hold the first fit's bounds.
-        passes += fit_together(again, Dataset(data.source, data.cache, local=data.local)).data.passes
+        again, own = [models[k] for k in smaller], models[min(smaller)].get_params(deep=False)
         for model in again:
-            models[model.n_clusters] = model.set_params(**models[model.n_clusters].get_params())
+            model.set_params(n_init=1, checkpoint=None)
+        # In a session of its own, because workers still hold the first fit's bounds.
+        refits = fit_together(again, Dataset(data.source, data.cache, local=data.local), _FromSmaller(smaller))
+        for model in again:
+            model.set_params(n_init=own["n_init"], checkpoint=own["checkpoint"])
+        fits.update(zip(smaller, refits, strict=True))
+        passes += refits[0].survey.data.passes
         # The first rise is gone for good. A later one may have appeared, since a refitted model is better.
         settled = min(smaller)
     return passes

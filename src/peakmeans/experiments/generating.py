@@ -14,14 +14,15 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
 from peakmeans.errors import InputError
-from peakmeans.estimators.settings import MAX_PARTITIONS
-from peakmeans.outputs.crew import Crew
+from peakmeans.features.limits import MAX_PARTITIONS
 from peakmeans.outputs.labels import SUFFIXES
 from peakmeans.outputs.ownership import GENERATED_KEY
 from peakmeans.outputs.staging import check_target, staged
+from peakmeans.outputs.writing_tasks import WritingTasks
 from peakmeans.sources.base import Partition, Region, Rows, Source, working_dtype
 from peakmeans.sources.layout import spans
-from peakmeans.sources.location import Location
+from peakmeans.sources.options import Selection
+from peakmeans.sources.storage.location import Location
 
 if TYPE_CHECKING:
     from peakmeans.experiments.synthetic import Mixture
@@ -68,8 +69,8 @@ def write_mixture(
             store: Store = partial(_store_parquet, stage, mixture.names)
             if format == "zarr":
                 store = partial(_store_zarr, *_create_zarr(stage, mixture, n_rows, chunk_rows, classes))
-        with Crew(stage) as crew:
-            Dataset(source, cache=0).reduce(_Generate(mixture, store, classes, crew, stage))
+        with WritingTasks(stage) as tasks:
+            Dataset(source, cache=0).reduce(_Generate(mixture, store, classes, tasks, stage))
         if format == "parquet":
             with stage.writing():
                 stage.fs.pipe_file((stage / "_SUCCESS").path, b"")
@@ -89,7 +90,7 @@ class _Drawn(Source):
     def __init__(self, mixture: Mixture, n_rows: int, chunk_rows: int, name: str) -> None:
         lengths = tuple(min(chunk_rows, n_rows - start) for start in range(0, n_rows, chunk_rows))
         self.name, self.grid = name, (lengths,)
-        self.n_features, self.dtype = len(mixture.names), working_dtype(mixture.dtype)
+        self.selection, self.dtype = Selection(len(mixture.names)), working_dtype(mixture.dtype)
         self.partitions = [_Span(mixture, (rows,)) for rows in spans(lengths)]
 
 
@@ -98,13 +99,13 @@ class _Generate(Job[None]):
     #: Drawing and compressing a value takes as long as this many of a kernel's operations.
     cost = 200
 
-    def __init__(self, mixture: Mixture, store: Store, classes: bool, crew: Crew, stage: Location) -> None:
-        self.mixture, self.store, self.classes, self.crew, self.stage = mixture, store, classes, crew, stage
+    def __init__(self, mixture: Mixture, store: Store, classes: bool, tasks: WritingTasks, stage: Location) -> None:
+        self.mixture, self.store, self.classes, self.tasks, self.stage = mixture, store, classes, tasks, stage
 
     def visit(self, visit: Visit) -> None:
         [rows] = visit.partition.region
         values, classes = self.mixture.rows(rows.start, rows.stop)
-        with self.crew.signed_in(str(visit.number)), self.stage.writing():
+        with self.tasks.signed_in(str(visit.number)), self.stage.writing():
             self.store(visit.number, rows, values, classes if self.classes else None)
 
     def merge(self, left: None, right: None) -> None:
@@ -115,7 +116,7 @@ def _create_zarr(stage: Location, mixture: Mixture, n_rows: int, chunk_rows: int
     """A plain array; or, with classes, a group that holds it beside them."""
     import zarr
 
-    from peakmeans.sources.zarr_location import store_at
+    from peakmeans.sources.storage.zarr_location import store_at
 
     store, d = store_at(stage, read_only=False), len(mixture.names)
     values = zarr.create_array(

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.checks import as_seed
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.opening import as_dataset
 from peakmeans.engine.visit import Visit
 from peakmeans.errors import InputError
-from peakmeans.estimators.settings import as_seed, check_size
+from peakmeans.features.limits import check_size
+from peakmeans.features.survey import take_survey
 from peakmeans.init.bins import check_bins
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
-from peakmeans.statistics.survey import take_survey
 
 #: The principal axes come from about this many of the sample's values, and no fewer rows than these.
 AXES_VALUES, AXES_ROWS = 2**20, 256
@@ -70,8 +71,8 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
         raise InputError(f"{source.name} is not a table, so it has no column {classes!r} of classes.")
     with dataset.session() as data:
         counter = first_count(bins, source.n_rows, source.n_features)
-        survey = take_survey(data, "euclidean", 1, as_seed(random_state), [counter])
-        polygons = count_polygons(data, bins, survey.riders[0])
+        survey = take_survey(data, "euclidean", 1, as_seed(random_state), {"polygons": counter})
+        polygons = count_polygons(data, bins, survey.extras["polygons"])
     moments, sample = survey.moments, survey.sample
     return Preview(
         tuple(polygon.name for polygon in polygons),

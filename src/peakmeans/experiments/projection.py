@@ -10,7 +10,7 @@ import pandas as pd
 from dask.utils import format_bytes
 
 from peakmeans.engine.placement import task_seconds
-from peakmeans.estimators.settings import MAX_PARTITIONS
+from peakmeans.features.limits import MAX_PARTITIONS
 from peakmeans.sources.base import Source
 
 PARTS = ("reading", "computing", "scheduling")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Iterator
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,12 +13,12 @@ from peakmeans._version import __version__
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
-from peakmeans.estimators import notebook
 from peakmeans.estimators.base import Clusterer
 from peakmeans.experiments.sweep import MAX_MEMBERS, Sweep
 from peakmeans.init import InoFrep
+from peakmeans.outputs import html
 from peakmeans.outputs.staging import check_target, staged
-from peakmeans.sources.location import Location
+from peakmeans.sources.storage.location import Location
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,11 +48,11 @@ def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = F
     """
     model = result.best if isinstance(result, Sweep) else result
     if isinstance(model, Clusterer) and hasattr(model, "cluster_centers_"):
-        opened = None if data is None else model._open(data)
+        opened = None if data is None else model.model_.schema.open(data)
         if isinstance(result, Sweep):
             title, parts = f"Sweep of {type(model).__name__}", _sweep_parts(result, opened)
         else:
-            title, parts = notebook.model_title(model), _model_parts(model, opened, count_polygons=True)
+            title, parts = html.model_title(model), _model_parts(model, opened, count_polygons=True)
     elif hasattr(result, "runs") and hasattr(result, "table"):
         opened = None if data is None else as_dataset(data)
         title, parts = "Comparison of starts", _comparison_parts(result)
@@ -64,7 +63,7 @@ def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = F
     inputs = () if opened is None else opened.source.locations
     target = check_target(path, "report", overwrite=overwrite, inputs=inputs)
     title += "" if opened is None else f" on {opened.source.name}"
-    page = PAGE.format(title=escape(title), style=notebook.STYLE, body="\n".join(parts), version=__version__)
+    page = PAGE.format(title=html.escape(title), style=html.STYLE, body="\n".join(parts), version=__version__)
     write_file(page.encode(errors="replace"), target, "report", overwrite)
 
 
@@ -98,7 +97,7 @@ def _image(figure: Figure) -> str:
     from peakmeans.plots.style import png
 
     source, width = base64.b64encode(png(figure, 150)).decode(), round(figure.get_figwidth() * 100)
-    return f'<img alt="{escape(figure.get_suptitle())}" width="{width}" src="data:image/png;base64,{source}">'
+    return f'<img alt="{html.escape(figure.get_suptitle())}" width="{width}" src="data:image/png;base64,{source}">'
 
 
 def _peak_settings(model: Clusterer) -> InoFrep:
@@ -109,12 +108,12 @@ def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -
     from peakmeans import plots
     from peakmeans.plots.reading import thinned
 
-    yield notebook.facts_html(notebook.model_facts(model))
+    yield html.facts_html(html.model_facts(model)) + html.hints_html(model)
     if data is not None:
         if len(data.source.shape) > 1:
             yield _image(plots.raster(model, data))
         yield _image(plots.clusters(model, data))
-    yield "<h2>Centres</h2>" + notebook.centers_html(model)
+    yield "<h2>Centres</h2>" + html.centers_html(model)
     yield "<h2>Convergence</h2><p>Work on the sample, which can be most of a fit, is not shown.</p>" + _image(
         plots.convergence(model)
     )
@@ -126,10 +125,10 @@ def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -
 def _sweep_parts(sweep: Sweep, data: Dataset | None) -> Iterator[str]:
     from peakmeans import plots
 
-    yield notebook.facts_html(sweep.facts())
+    yield html.facts_html(sweep.facts())
     yield _image(plots.indices(sweep))
-    yield notebook.table_html(sweep.table, sweep.choices, MAX_MEMBERS)
-    yield f"<h2>Recommended: {escape(notebook.model_title(sweep.best))}</h2>"
+    yield html.table_html(sweep.table, sweep.choices, MAX_MEMBERS)
+    yield f"<h2>Recommended: {html.escape(html.model_title(sweep.best))}</h2>"
     yield from _model_parts(sweep.best, data, count_polygons=False)
     yield "<h2>Features</h2>" + _image(plots.polygons(sweep.polygons, threshold=_peak_settings(sweep.best).threshold))
 
@@ -138,4 +137,4 @@ def _comparison_parts(comparison: Any) -> Iterator[str]:
     from peakmeans import plots
 
     yield _image(plots.comparison(comparison))
-    yield notebook.table_html(comparison.table.dropna(axis=1, how="all"), max_rows=len(comparison.table))
+    yield html.table_html(comparison.table.dropna(axis=1, how="all"), max_rows=len(comparison.table))

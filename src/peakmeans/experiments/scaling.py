@@ -12,19 +12,18 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from peakmeans.checks import check_choice, check_count
 from peakmeans.engine.connecting import local_cluster
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
-from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.base import Clusterer, checked_method
 from peakmeans.estimators.kmeans import KMeans
-from peakmeans.estimators.settings import check_choice, check_count
 from peakmeans.experiments.projection import Rates, project
 from peakmeans.experiments.scaling_result import Scaling
-from peakmeans.experiments.stopwatch import leading, seconds_per_task, timed_passes
+from peakmeans.experiments.stopwatch import seconds_per_task, timed_passes
 from peakmeans.experiments.synthetic import generate
 from peakmeans.sources.scheduler import active_client
-from peakmeans.statistics.totals import FuzzySums, HardSums
 
 EXPERIMENTS = ("strong", "weak", "size")
 SIZE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
@@ -72,7 +71,7 @@ def scale(
     if not isinstance(estimator, Clusterer):
         raise InputError(f"scale takes a peakmeans KMeans or FuzzyCMeans first, not {type(estimator).__name__}.")
     model = clone(estimator).set_params(checkpoint=None, verbose=0, max_iter=2)
-    model._check_settings()
+    checked_method(model)
     chosen, repeats = _experiments(experiments), check_count("repeats", repeats, MAX_REPEATS)
     data, counts = None if X is None else _stored(X), None if workers is None else _counts(workers)
     with ExitStack() as stack:
@@ -93,12 +92,13 @@ def scale(
             )
         stack.enter_context(dask.annotate(workers=list(threads)[: counts[-1]]))
         serial_seconds = _serial_seconds(model, data)
-        job = HardSums(model._points) if model._m is None else FuzzySums(model._points, model._m)
+        job, view = model.model_.statistic(), model.model_.schema.space.view
         runs = []
         for experiment, count, size in _points(chosen, counts, n_partitions):
             with dask.annotate(workers=list(threads)[:count]):
-                part, n_threads = leading(data, size).through(model._space.view), sum(list(threads.values())[:count])
-                point = {"experiment": experiment, "workers": count, "threads": n_threads, "rows": part.source.n_rows}
+                part, n_threads = data.subset(range(size)).through(view), sum(list(threads.values())[:count])
+                rows = sum(partition.n_rows for partition in part.source.partitions)
+                point = {"experiment": experiment, "workers": count, "threads": n_threads, "rows": rows}
                 runs += [point | timed for timed in timed_passes(part, job, n_threads, repeats)]
         frame = pd.DataFrame(runs)
         rates = Rates.measured(frame, data.source, seconds_per_task())

@@ -11,7 +11,7 @@ import pandas as pd
 from peakmeans.experiments.projection import PARTS
 from peakmeans.experiments.report import csv_bytes, write_file
 from peakmeans.outputs.staging import check_target
-from peakmeans.sources.location import Location
+from peakmeans.sources.storage.location import Location
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +11,10 @@ import numpy as np
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
-from peakmeans.sources.base import Partition, Source
-from peakmeans.sources.memory import ArraySource
+from peakmeans.sources.arrays.memory import ArraySource
 
 #: Enough that the cost of each task outweighs that of the round.
 EMPTY_TASKS = 200
-
-
-class _Partitions(Source):
-    """These partitions, as a table."""
-
-    def __init__(self, like: Source, partitions: Sequence[Partition]) -> None:
-        self.name, self.n_features, self.dtype = like.name, like.n_features, like.dtype
-        self.partitions, self.grid = partitions, (tuple(partition.n_rows for partition in partitions),)
 
 
 class _Nothing(Job[None]):
@@ -35,10 +26,6 @@ class _Nothing(Job[None]):
 
     def merge(self, left: None, right: None) -> None:
         return None
-
-
-def leading(data: Dataset, n_partitions: int) -> Dataset:
-    return Dataset(_Partitions(data.source, data.source.partitions[:n_partitions]), data.cache)
 
 
 def timed_passes(data: Dataset, job: Job[Any], threads: int, repeats: int) -> Iterator[dict[str, float]]:
@@ -59,7 +46,6 @@ def timed_passes(data: Dataset, job: Job[Any], threads: int, repeats: int) -> It
 
 def seconds_per_task() -> float:
     """What the active cluster takes to send, run and merge a task that does nothing."""
-    row = ArraySource(np.zeros((1, 1)))
-    with Dataset(_Partitions(row, [row.partitions[0]] * EMPTY_TASKS), 0).session() as live:
+    with Dataset(ArraySource(np.zeros((1, 1))), 0).subset([0] * EMPTY_TASKS).session() as live:
         live.reduce(_Nothing())
         return live.costs.wall_seconds / EMPTY_TASKS

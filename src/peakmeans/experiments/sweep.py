@@ -10,19 +10,20 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from peakmeans.checks import check_count
 from peakmeans.engine import plans
-from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
-from peakmeans.estimators import notebook
-from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.fitting import fit_together
-from peakmeans.estimators.settings import MAX_CENTER_VALUES, MAX_CLUSTERS, check_count
+from peakmeans.estimators.base import Clusterer, fit_together
+from peakmeans.estimators.starts import open_for_start
 from peakmeans.experiments.descending import DescendingAuto, refit_rises
 from peakmeans.experiments.recommendation import RULE, choices_of, last_elbow, recommend
-from peakmeans.init import Auto, Given, InoFrep, as_start
+from peakmeans.features.limits import MAX_CENTER_VALUES, MAX_CLUSTERS
+from peakmeans.features.survey import Survey
+from peakmeans.fitting.result import Fit
+from peakmeans.init import Auto, Given, InoFrep
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
-from peakmeans.statistics.survey import Survey
-from peakmeans.validity.passes import Solution, assess
+from peakmeans.outputs import html
+from peakmeans.validity.passes import assess
 from peakmeans.validity.silhouette import Estimate
 
 MAX_MEMBERS = 1000
@@ -71,7 +72,7 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         title = f"Sweep of {type(self.best).__name__}"
-        return notebook.view(title, notebook.facts_html(self.facts()), notebook.table_html(self.table, self.choices))
+        return html.view(title, html.facts_html(self.facts()), html.table_html(self.table, self.choices))
 
 
 def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13), sample_weight: Any = None) -> Sweep:
@@ -90,7 +91,7 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
     """
     if not isinstance(estimator, Clusterer):
         raise InputError(f"sweep takes a peakmeans KMeans or FuzzyCMeans, not {estimator!r}.")
-    ks, start, data = _values_of_k(n_clusters), as_start(estimator.init), as_dataset(X, sample_weight)
+    ks, (data, start) = _values_of_k(n_clusters), open_for_start(estimator.init, X, sample_weight)
     source, automatic = data.source, isinstance(start, Auto)
     if isinstance(start, Given) and len(ks) > 1:
         raise InputError("Given centres fit only one k. For a sweep, name a start, such as init='auto'.")
@@ -98,31 +99,29 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
         raise InputError(
             f"The sweep's centres are {values:,} values together; the limit is {MAX_CENTER_VALUES:,}. Try fewer k."
         )
-    init = DescendingAuto() if automatic else estimator.init
-    models = {k: clone(estimator).set_params(n_clusters=k, init=init) for k in ks}
+    models = {k: clone(estimator).set_params(n_clusters=k) for k in ks}
     inofrep = start if isinstance(start, InoFrep) else InoFrep()
-    riders = [] if inofrep is start else [first_count(inofrep.bins, source.n_rows, source.n_features)]
+    extras = {} if inofrep is start else {"polygons": first_count(inofrep.bins, source.n_rows, source.n_features)}
     with data.session() as live:
         passes = -live.passes
-        survey = fit_together(list(models.values()), live, riders)
-        for model in models.values():
-            model.set_params(init=estimator.init)
-        if automatic and models[ks[0]]._m is None:
-            passes += refit_rises(models, data)
-        polygons = count_polygons(survey.data, inofrep.bins, survey.riders[-1])
-        indices = _indices(list(models.values()), survey)
+        found = fit_together(list(models.values()), live, DescendingAuto() if automatic else start, extras)
+        fits, survey = dict(zip(ks, found, strict=True)), found[0].survey
+        # Where the objective is the inertia, a larger k need never do worse.
+        if automatic and estimator.method.hard:
+            passes += refit_rises(models, fits, data)
+        polygons = count_polygons(survey.data, inofrep.bins, survey.extras["polygons" if extras else "start"])
+        indices = _indices(list(fits.values()), survey)
         passes += live.passes
     table = pd.DataFrame(list(map(_row, models.values(), indices)), index=ks)
     estimate = polygons.selected(inofrep.threshold).n_peaks
     return Sweep(table, models, choices_of(table), recommend(table), estimate, polygons, passes)
 
 
-def _indices(models: list[Clusterer], survey: Survey) -> list[dict[str, float]]:
-    solutions = [Solution(model._label_totals.centers, model._m) for model in models]
+def _indices(fits: list[Fit], survey: Survey) -> list[dict[str, float]]:
     # The fits ended with the totals that the indices begin with, unless those count rows of no weight.
-    totals = [model._label_totals for model in models]
+    totals = [fit.label_totals for fit in fits]
     known = totals if totals[0].counts.sum() == survey.moments.n_rows else ()
-    return plans.run(survey.projected_data, assess(solutions, survey.space.spherical, known))
+    return plans.run(survey.projected_data, assess([fit.model for fit in fits], known))
 
 
 def _values_of_k(n_clusters: Any) -> list[int]:
@@ -137,8 +136,8 @@ def _values_of_k(n_clusters: Any) -> list[int]:
 def _row(model: Clusterer, indices: dict[str, float]) -> dict[str, Any]:
     return {
         "k": model.n_clusters,
-        **({} if model._m is None else {"m": model._m}),
-        "objective": getattr(model, "objective_", model.inertia_),
+        **model.model_.scalars,
+        "objective": model.objective_,
         "inertia": model.inertia_,
         "n_iter": model.n_iter_,
         "converged": model.converged_,

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from peakmeans.checks import check_choice, check_count
 from peakmeans.errors import InputError
-from peakmeans.estimators import settings as limits
-from peakmeans.estimators.settings import check_choice, check_count
+from peakmeans.features import limits
 
 if TYPE_CHECKING:
     from peakmeans.experiments.generating import Generated

@@ -19,7 +19,7 @@ import peakmeans as pm
 from peakmeans.errors import InputError, OutputExistsError
 from peakmeans.explorer.drawing import MAX_POINTS, Drawing
 from peakmeans.explorer.examples import example
-from peakmeans.explorer.runs import BY_HAND, Run, Settings, fit, score
+from peakmeans.explorer.runs import BY_HAND, FitRecord, Settings, fit, score
 from peakmeans.explorer.subject import Subject, drawn, opened, stored_name
 from peakmeans.explorer.worker import Worker, explain
 from peakmeans.outputs.staging import check_target
@@ -45,7 +45,7 @@ class Bench:
         self.openings = 0
         self.settings, self.message = Settings(), Message()
         #: The run on show and the number of its frame, or else the centres from which the next run will start.
-        self.run: Run | None = None
+        self.run: FitRecord | None = None
         self.at = 0
         self.start: NDArray | None = None
         self.listeners: set[Callable[[], None]] = set()
@@ -122,7 +122,7 @@ class Bench:
             self.worker.cancel()
             self.say("Cancelled.")
 
-    def show(self, run: Run, at: int = -1) -> None:
+    def show(self, run: FitRecord, at: int = -1) -> None:
         if run is not self.run:
             self.worker.drop_aside()
         self.run, self.settings, self.start = run, run.settings, run.frames[0].centers
@@ -175,7 +175,7 @@ class Bench:
     def _fit(self, max_iter: int | None, at: int) -> None:
         subject = self.subject
 
-        def keep(run: Run) -> None:
+        def keep(run: FitRecord) -> None:
             # The same settings give the same run, so it takes the place of the earlier one.
             same = (number for number, old in enumerate(subject.runs) if old.settings == run.settings)
             number = next(same, len(subject.runs))

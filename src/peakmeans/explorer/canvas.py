@@ -11,7 +11,7 @@ from bokeh.plotting import figure
 from numpy.typing import NDArray
 
 from peakmeans.explorer.plane import Plane
-from peakmeans.explorer.runs import Run
+from peakmeans.explorer.runs import FitRecord
 from peakmeans.explorer.widgets import FONT, INK, MUTED
 
 #: Grey is left out: it marks rows of no known cluster or class.
@@ -134,7 +134,7 @@ class Canvas:
         elif self._brush.data["x"]:
             fill(self._brush)
 
-    def show(self, plane: Plane, run: Run | None, at: int) -> None:
+    def show(self, plane: Plane, run: FitRecord | None, at: int) -> None:
         """Rows take the colour of their cluster, or before a run that of their class."""
         if run is None:
             preview = plane.subject.preview
@@ -151,7 +151,7 @@ class Canvas:
         centers = path[-1] if at else np.empty((0, 2))
         fill(self._centers, x=centers[:, 0], y=centers[:, 1], hue=hues(np.arange(len(centers))))
 
-    def shade(self, plane: Plane, run: Run | None, at: int) -> None:
+    def shade(self, plane: Plane, run: FitRecord | None, at: int) -> None:
         """Colour the background by membership, where a place in the picture decides it."""
         if run is None or not plane.is_whole:
             fill(self._shading)
@@ -165,7 +165,7 @@ class Canvas:
         fill(self._shading, image=[image], x=[low[0]], y=[low[1]], dw=[high[0] - low[0]], dh=[high[1] - low[1]])
 
 
-def _certainty(memberships: NDArray, run: Run) -> NDArray:
+def _certainty(memberships: NDArray, run: FitRecord) -> NDArray:
     """0 for a row shared equally by all clusters, and 1 for a row that belongs to one."""
     k = run.model.n_clusters
     return ((memberships * k - 1) / (k - 1)).clip(0, 1) if k > 1 else memberships

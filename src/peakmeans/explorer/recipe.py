@@ -8,13 +8,13 @@ import json
 import shlex
 from typing import Any
 
-from peakmeans.explorer.runs import Run
+from peakmeans.explorer.runs import FitRecord
 from peakmeans.explorer.subject import LISTS, Subject
 
 IN_MEMORY = "# The command reads files, and this data or its weights are in memory. Use the Python."
 
 
-def python(subject: Subject, run: Run) -> str:
+def python(subject: Subject, run: FitRecord) -> str:
     # An array of weights would be too long, and storage options hold credentials.
     options = [
         f"{name}={name if _is_withheld(name, value) else repr(value)}" for name, value in subject.options.items()
@@ -28,7 +28,7 @@ def python(subject: Subject, run: Run) -> str:
     )
 
 
-def command(subject: Subject, run: Run) -> str:
+def command(subject: Subject, run: FitRecord) -> str:
     if (path := _path(subject)) is None:
         return IN_MEMORY
     words = ["peakmeans", "fit", path, "--method", "fcm" if run.settings.fuzzy else "kmeans"]

@@ -18,7 +18,7 @@ from bokeh.models import (
 from peakmeans.explorer import recipe
 from peakmeans.explorer.bench import Bench
 from peakmeans.explorer.controls import START_NAMES
-from peakmeans.explorer.runs import Run
+from peakmeans.explorer.runs import FitRecord
 from peakmeans.explorer.widgets import button, column, heading, html, make, on_change, row, tag
 
 #: The arrow points to the better values.
@@ -93,7 +93,7 @@ def _formatter(name: str) -> Any:
     return StringFormatter(text_align="left" if name in ("Method", "Start") else "right")
 
 
-def _summary(run: Run) -> tuple[Any, ...]:
+def _summary(run: FitRecord) -> tuple[Any, ...]:
     settings, model = run.settings, run.model
     method = f"FCM {model.m_:g}" if settings.fuzzy else "K-means"
     start = START_NAMES.get(settings.start, settings.start) + (f" #{settings.seed}" if settings.seed else "")
@@ -101,14 +101,14 @@ def _summary(run: Run) -> tuple[Any, ...]:
     return method, model.n_clusters, start, iterations, model.n_passes_, run.frames[-1].objective, _error(run)
 
 
-def _error(run: Run) -> str:
+def _error(run: FitRecord) -> str:
     return "–" if run.scores is None or run.scores.error_index is None else f"{run.scores.error_index:.1%}"
 
 
 def _statistics(bench: Bench) -> str:
     run = bench.run
     figures, indices = dict.fromkeys(("Objective", "Iterations", "Passes", "Error index"), "–"), {}
-    note = "Run, or step, to see the figures."
+    note = "FitRecord, or step, to see the figures."
     if run is not None:
         model, frame, last = run.model, run.frames[bench.at], bench.at == len(run.frames) - 1
         figures["Iterations"] = str(frame.iteration)

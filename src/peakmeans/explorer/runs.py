@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 import peakmeans as pm
 from peakmeans.errors import InputError
 from peakmeans.explorer.subject import Subject
+from peakmeans.sources.base import working_dtype
 
 BY_HAND = "by hand"
 MAX_CLUSTERS = 100
@@ -71,7 +71,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(eq=False)
-class Run:
+class FitRecord:
     settings: Settings
     arguments: dict[str, Any]
     model: Any
@@ -87,15 +87,14 @@ class Run:
 
     def assign(self, rows: NDArray, at: int) -> tuple[NDArray, NDArray]:
         """Each row's cluster at a frame, and its membership of that cluster."""
-        model = copy.copy(self.model)
-        model.cluster_centers_ = self.frames[at].centers
-        if not self.settings.fuzzy:
-            return model.predict(rows), np.ones(len(rows))
-        memberships = model.predict_proba(rows)
-        return memberships.argmax(axis=1), memberships.max(axis=1)
+        from peakmeans.outputs.labeller import Labeller
+
+        model = replace(self.model.model_, cluster_centers=self.frames[at].centers)
+        found = Labeller(model, working_dtype(rows.dtype), ("label", "membership") if model.soft else ("label",))(rows)
+        return found["label"], found["membership"].max(axis=1) if model.soft else np.ones(len(rows))
 
 
-def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> Run:
+def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> FitRecord:
     # scikit-learn takes most of a second to import, and the first picture does not need it.
     from sklearn.exceptions import ConvergenceWarning
 
@@ -104,10 +103,10 @@ def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> Ru
         warnings.simplefilter("always", ConvergenceWarning)
         model = getattr(pm, settings.estimator)(**arguments).fit(subject.data)
     warning = " ".join(str(each.message) for each in caught if each.category is ConvergenceWarning)
-    return Run(settings, arguments, model, _frames(model, settings), warning)
+    return FitRecord(settings, arguments, model, _frames(model, settings), warning)
 
 
-def score(subject: Subject, run: Run) -> Scores:
+def score(subject: Subject, run: FitRecord) -> Scores:
     from peakmeans.experiments.classes import error_index
 
     validity = run.model.validity(subject.data) if run.model.n_clusters > 1 else {}
@@ -124,5 +123,4 @@ def _frames(model: Any, settings: Settings) -> list[Frame]:
         if centers is not None:
             frames.append(Frame(iteration, centers, entry["objective"] if known else None))
         centers = entry.get("centers")
-    final = model.objective_ if settings.fuzzy else model.inertia_
-    return [*frames, Frame(model.n_iter_, model.cluster_centers_, final)]
+    return [*frames, Frame(model.n_iter_, model.cluster_centers_, model.objective_)]

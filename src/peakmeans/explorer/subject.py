@@ -18,10 +18,10 @@ from peakmeans.experiments.preview import Preview
 from peakmeans.explorer.drawing import CLASS, FEATURES, MAX_POINTS, Drawing
 from peakmeans.outputs.ownership import DRAWING_KEY
 from peakmeans.outputs.staging import staged
-from peakmeans.sources.secrets import without_credentials
+from peakmeans.sources.storage.secrets import without_credentials
 
 if TYPE_CHECKING:
-    from peakmeans.explorer.runs import Run
+    from peakmeans.explorer.runs import FitRecord
 
 #: Those of a drawing, and of `peakmeans generate --classes`.
 CLASS_COLUMNS = (CLASS, "class_id")
@@ -44,7 +44,7 @@ class Subject:
     table: pa.Table | None = None
     #: The same rows, if the brush may change them.
     drawing: Drawing | None = None
-    runs: list[Run] = field(default_factory=list)
+    runs: list[FitRecord] = field(default_factory=list)
 
     @cached_property
     def shown(self) -> NDArray:

@@ -14,7 +14,7 @@ from typing import Any
 
 from peakmeans.engine.progress import Progress, watch
 from peakmeans.errors import PeakmeansError
-from peakmeans.sources.secrets import scrub
+from peakmeans.sources.storage.secrets import scrub
 
 #: Work that is over sooner shows no progress, so that the page does not flicker.
 REPORT_SECONDS = 0.2

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.engine import plans
-from peakmeans.init.base import Opening, Request, Start
-from peakmeans.init.fetching import rows_at
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.init.random import completed
 from peakmeans.statistics.moments import Moments
 from peakmeans.statistics.ranks import rows_reaching
-from peakmeans.statistics.survey import Survey
 
 #: Sums that differ by less than this share differ only by how the chunks rounded them.
 ROUNDING = 1e-9
@@ -27,14 +25,14 @@ class AlDaoud(Start):
 
     name = "al-daoud"
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
         variance = survey.moments.variance
         feature = int(np.argmax(variance >= variance.max() * (1 - ROUNDING)))
         middles = [_middles(survey.moments, request.n_clusters) for request in requests]
         targets = np.unique(np.concatenate(middles))
         positions = plans.run(survey.data, rows_reaching(targets, feature, survey.sample))
-        found = rows_at(survey, [positions[np.searchsorted(targets, own)] for own in middles])
-        return [Opening(completed(survey, rows, r), self.name) for rows, r in zip(found, requests, strict=True)]
+        found = survey.rows_at([positions[np.searchsorted(targets, own)] for own in middles])
+        return [InitialCenters(completed(survey, rows, r), self.name) for rows, r in zip(found, requests, strict=True)]
 
 
 def _middles(moments: Moments, k: int) -> NDArray:

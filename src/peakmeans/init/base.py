@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from numpy.typing import NDArray
 
 from peakmeans.engine.job import Statistic
-from peakmeans.statistics.survey import Survey
+from peakmeans.features.survey import Survey
 
 
 class Request(NamedTuple):
@@ -18,7 +18,7 @@ class Request(NamedTuple):
     seed: int
 
 
-class Opening(NamedTuple):
+class InitialCenters(NamedTuple):
     """Distinct starting centres, in the units of `Survey.data`, and the name of what chose them."""
 
     centers: NDArray
@@ -33,11 +33,15 @@ class Start(ABC):
     name: ClassVar[str]
     #: What `n_init="auto"` means.
     restarts: ClassVar[int] = 1
+    #: It searches the sample for an optimum, so the fit need not keep to the textbook's iterates.
+    searches: ClassVar[bool] = False
+    #: The final centres decide the clusters' numbers, so that seeds which find one optimum give the same labels.
+    orders_clusters: ClassVar[bool] = False
 
-    def rider(self, n_rows: int, n_features: int) -> Statistic[Any] | None:
+    def first_pass(self, n_rows: int, n_features: int) -> Statistic[Any] | None:
         """A statistic to take in the first pass. `n_rows` includes rows that will be skipped."""
         return None
 
     @abstractmethod
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
-        """An opening for each request, from shared passes. `ridden` is the total of `rider`."""
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
+        """Centres for each request, from shared passes. The total of `first_pass` is `survey.extras["start"]`."""

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.init.base import Opening, Request, Start
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.init.random import completed
-from peakmeans.statistics.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class ElAgha(Start):
 
     name, restarts = "elagha", 10
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
-        return [Opening(completed(survey, _near_diagonal(survey, *r), r), self.name) for r in requests]
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
+        return [InitialCenters(completed(survey, _near_diagonal(survey, *r), r), self.name) for r in requests]
 
 
 def _near_diagonal(survey: Survey, k: int, seed: int) -> NDArray:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from peakmeans.errors import InputError
-from peakmeans.init.base import Opening, Request, Start
-from peakmeans.statistics.survey import Survey
+from peakmeans.features.matching import matched_centers
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +20,10 @@ class Given(Start):
 
     centers: Any
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
+        matched = matched_centers(self.centers, survey.data.source.selection)
         try:
-            centers = np.array(self.centers, np.float64)
+            centers = np.array(matched, np.float64)
         except (TypeError, ValueError):
             raise InputError(f"init={self.centers!r} is neither a start's name nor an array of centres.") from None
         for request in requests:
@@ -29,4 +31,4 @@ class Given(Start):
                 raise InputError(f"The given centres have shape {centers.shape}; clusters × features is {shape}.")
         if not np.isfinite(centers).all() or (survey.space.spherical and not centers.any(axis=1).all()):
             raise InputError("The given centres must be finite and, for the cosine metric, not zero.")
-        return [Opening(centers, self.name) for _ in requests]
+        return [InitialCenters(centers, self.name) for _ in requests]

@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.engine.job import Statistic
-from peakmeans.init.base import Opening, Request, Start
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.init.bins import check_bins, most_bins
-from peakmeans.init.fetching import rows_at
 from peakmeans.init.peaks import check_threshold
 from peakmeans.init.polygons import count_polygons, first_count
 from peakmeans.init.random import completed, shuffled
 from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.histogram import Histogram, HistogramOf
-from peakmeans.statistics.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -42,14 +41,15 @@ class InoFrep(Start):
         check_bins(self.bins)
         check_threshold(self.threshold)
 
-    def rider(self, n_rows: int, n_features: int) -> Statistic[Any]:
+    def first_pass(self, n_rows: int, n_features: int) -> Statistic[Any]:
         return first_count(self.bins, n_rows, n_features, extremes=True)
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
-        polygons = count_polygons(survey.data, self.bins, ridden)
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
+        counted = survey.extras["start"]
+        polygons = count_polygons(survey.data, self.bins, counted)
         feature = polygons.selected(self.threshold).feature
         peaks = polygons[feature].peaks(self.threshold)
-        values, positions = self._extremes(survey, ridden[0], feature)
+        values, positions = self._extremes(survey, counted[0], feature)
         most = max(request.n_clusters for request in requests)
         highest = peaks.values[np.argsort(-peaks.counts, kind="stable")][:most]
         nearest = np.array([_nearest(values, positions, peak) for peak in highest], np.int64)
@@ -61,8 +61,8 @@ class InoFrep(Start):
             rows = np.concatenate([positions[nearest], sample.positions[order], positions])
             wanted.append(rows[first_distinct(column[:, None], k)])
         return [
-            Opening(completed(survey, centers, request), self.name)
-            for centers, request in zip(rows_at(survey, wanted), requests, strict=True)
+            InitialCenters(completed(survey, centers, request), self.name)
+            for centers, request in zip(survey.rows_at(wanted), requests, strict=True)
         ]
 
     def _extremes(self, survey: Survey, histogram: Histogram, feature: int) -> tuple[NDArray, NDArray]:

@@ -6,24 +6,25 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.algorithms.kmeans import Lloyd
-from peakmeans.algorithms.loop import Run, gain_rule, iterate
-from peakmeans.algorithms.seeding import greedy_seeds
 from peakmeans.engine import plans
+from peakmeans.engine.block import Block
+from peakmeans.engine.job import Statistic
 from peakmeans.errors import InputError
-from peakmeans.init.auto import geometry_of
-from peakmeans.init.base import Opening, Request, Start
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.init.random import completed
 from peakmeans.kernels.centers import Centers
-from peakmeans.statistics.candidates import DistantDraws, NearestWeights
+from peakmeans.kernels.compiling import frozen
+from peakmeans.methods.kmeans.lloyd import Lloyd
+from peakmeans.methods.kmeans.seeding import greedy_seeds
+from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
 from peakmeans.statistics.distinct import first_distinct
-from peakmeans.statistics.sample import Sample
-from peakmeans.statistics.survey import Survey
+from peakmeans.statistics.lowest import LowestRows
+from peakmeans.statistics.sample import Sample, uniform_draws
 
 MAX_ROUNDS = MAX_OVERSAMPLING = 20
 #: Rows are drawn at this multiple of the rate that the sample suggests, and the surplus is dropped at random.
@@ -45,10 +46,10 @@ class KMeansParallel(Start):
             if not isinstance(value := getattr(self, name), Integral) or not 1 <= int(value) <= most:
                 raise InputError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
         found = plans.run(survey.projected_data, plans.together([self._plan(survey, *r) for r in requests]))
         return [
-            Opening(completed(survey, survey.space.restore(centers), request), self.name)
+            InitialCenters(completed(survey, survey.space.restore(centers), request), self.name)
             for centers, request in zip(found, requests, strict=True)
         ]
 
@@ -69,10 +70,46 @@ class KMeansParallel(Start):
         weighted = Sample(candidates[used].astype(sample.block.values.dtype), weights[used] * 1.0, used, False)
         if len(centers := greedy_seeds(weighted, k, rng)) < k:
             return greedy_seeds(sample, k, rng, centers)
-        loop = iterate(Run(centers), Lloyd(geometry_of(survey)), gain_rule(1e-4), RECLUSTER_STEPS)
+        loop = iterate(State(centers), Lloyd(Geometry.of(survey)), gain_rule(1e-4), RECLUSTER_STEPS)
         return plans.run(weighted.dataset, loop).centers
 
 
 def _low_mean(squares: NDArray, weights: NDArray) -> float:
     """An estimate from the sample, to save a pass. Too low only costs time; an outlier in it would stop the draws."""
     return float(np.sort(squares * weights)[:-OUTLIERS].sum() / weights.sum())
+
+
+class DistantDraws(LowestRows):
+    """At most `count` rows, each drawn with probability `rate` · w · d², for d the distance to the nearest centre."""
+
+    name, cost = "k-means||", 16
+
+    def __init__(self, centers: NDArray, count: int, rate: float, seed: int) -> None:
+        super().__init__(count, rate)
+        self.first, self.centers, self.rate, self.seed = Centers(centers[:1]), Centers(centers), rate, seed
+
+    def keys(self, block: Block, positions: NDArray) -> NDArray:
+        draws = uniform_draws(positions, self.seed)
+        if block.weights is not None:
+            draws /= block.weights
+        with np.errstate(divide="ignore", over="ignore"):
+            # The nearest centre is no farther than the first, which alone rules out nearly every row.
+            keys = draws / self.first.nearest(block.values).best
+            hopeful = np.flatnonzero(keys <= self.rate)
+            keys[hopeful] = draws[hopeful] / self.centers.nearest(frozen(block.values[hopeful])).best
+        return keys
+
+
+class NearestWeights(Statistic[NDArray]):
+    """The weight of the rows nearest each centre."""
+
+    name = "k-means||"
+
+    def __init__(self, centers: NDArray) -> None:
+        self.centers, self.cost = Centers(centers), len(centers) + 8
+
+    def summarize(self, block: Block) -> NDArray:
+        return np.bincount(self.centers.labels(block.values), block.weights, self.centers.k)
+
+    def merge(self, left: NDArray, right: NDArray) -> NDArray:
+        return left + right

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from peakmeans.algorithms.seeding import greedy_seeds
-from peakmeans.init.base import Opening, Request, Start
-from peakmeans.statistics.survey import Survey
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
+from peakmeans.methods.kmeans.seeding import greedy_seeds
 
 
 @dataclass(frozen=True)
 class KMeansPlusPlus(Start):
     name = "k-means++"
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
         sample, restore = survey.projected_sample, survey.space.restore
         return [
-            Opening(restore(greedy_seeds(sample, k, np.random.default_rng(seed))), self.name) for k, seed in requests
+            InitialCenters(restore(greedy_seeds(sample, k, np.random.default_rng(seed))), self.name)
+            for k, seed in requests
         ]

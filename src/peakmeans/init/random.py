@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.init.base import Opening, Request, Start
+from peakmeans.features.survey import Survey
+from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.sample import Sample
-from peakmeans.statistics.survey import Survey
 
 
 def shuffled(sample: Sample, seed: int) -> NDArray:
@@ -39,5 +38,5 @@ class Random(Start):
 
     name, restarts = "random", 10
 
-    def choose(self, survey: Survey, ridden: Any, requests: Sequence[Request]) -> list[Opening]:
-        return [Opening(completed(survey, survey.sample.values[:0], request), self.name) for request in requests]
+    def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
+        return [InitialCenters(completed(survey, survey.sample.values[:0], request), self.name) for request in requests]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.vectors import (
+from peakmeans.kernels.simd.vectors import (
     add_to,
     fill,
     fma,

@@ -36,9 +36,14 @@ class Nearest(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """A row for each centre: Σ w (x − v), padding, then Σ w, the row count and two spare columns."""
+    """For each centre, sums over its rows. w is a row's weight, times uᵐ in fuzzy sums."""
 
-    table: NDArray
+    #: Σ w (x − v).
+    residuals: NDArray
+    weights: NDArray
+    #: The number of rows; zeros in fuzzy sums.
+    counts: NDArray
+    #: Σ w ‖x − v‖², over all centres.
     objective: float
 
 
@@ -93,14 +98,14 @@ class Centers:
         table, padded = self._table(values), self._layout(layouts.like_table, np.float64)
         weights = or_no_weights(weights)
         if labels is not None:
-            return Sums(table, adding.add_rows(values, weights, labels, padded, table))
+            return self._sums(table, adding.add_rows(values, weights, labels, padded, table))
         values = self._widened(values)
         if self.screens(values.dtype):
             if not math.isnan(objective := self._screen(values, weights, _outputs(0, 0, values.dtype), table)):
-                return Sums(table, objective)
+                return self._sums(table, objective)
             table[:] = 0
         fours = self._layout(layouts.for_distances, values.dtype)
-        return Sums(table, nearest.add_to_nearest(values, weights, fours, padded, table))
+        return self._sums(table, nearest.add_to_nearest(values, weights, fours, padded, table))
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
         values = self._widened(values, m)
@@ -120,7 +125,7 @@ class Centers:
         if len(values):
             fours, padded = (self._layout(make, values.dtype) for make in (layouts.for_distances, layouts.like_table))
             objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table)
-        return Sums(table, objective)
+        return self._sums(table, objective)
 
     def membership_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
         """Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres."""
@@ -154,6 +159,10 @@ class Centers:
         zeros = scratch.py_func if values.size > 2**16 else np.zeros  # For few rows, aligning costs more than it saves.
         return zeros(self.k * layouts.table_stride(self.d), np.float64).reshape(self.k, -1)
 
+    def _sums(self, table: NDArray, objective: float) -> Sums:
+        """A row of the kernels' table has the residuals, padding, and then a quad of the weight and the count."""
+        return Sums(table[:, : self.d], table[:, -4], table[:, -3], objective)
+
     def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
         if (layout := self._layouts.get((make, dtype))) is None:
             layout = self._layouts[make, dtype] = make(frozen(np.asarray(self.points, dtype, order="C")))
@@ -162,7 +171,7 @@ class Centers:
 
 def _within_float32(sums: Sums, n_rows: int) -> bool:
     """Whether the terms of fuzzy sums kept clear of both ends of float32, as very large or small weights may not."""
-    weight = sum(sums.table[:, -4].tolist())
+    weight = sum(sums.weights.tolist())
     # Each w uᵐ |x − v| is at most the larger of w uᵐ and w uᵐ ‖x − v‖², so these two bound the rest.
     return 1e-24 * n_rows <= weight < 1e37 and 1e-30 * n_rows <= sums.objective < 1e37
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.shares import TILES, make_room, strip_step, to_pulls, to_shares
-from peakmeans.kernels.shuffles import four_totals
+from peakmeans.kernels.simd.shuffles import four_totals
+from peakmeans.kernels.simd.vectors import add_to, broad, fill, fma, item, keep_rolled, lanes, load, sqrt, store
 from peakmeans.kernels.tiles import all_distances, load_tiles
-from peakmeans.kernels.vectors import add_to, broad, fill, fma, item, keep_rolled, lanes, load, sqrt, store
 
 
 @inlined

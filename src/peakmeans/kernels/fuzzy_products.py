@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.shares import TILES, make_room, strip_step, to_pulls, to_shares
-from peakmeans.kernels.tiles import load_tiles, round_up, scratch
-from peakmeans.kernels.vectors import (
+from peakmeans.kernels.simd.vectors import (
     add_to,
     broad,
     fill,
@@ -28,6 +27,7 @@ from peakmeans.kernels.vectors import (
     maximum,
     store,
 )
+from peakmeans.kernels.tiles import load_tiles, round_up, scratch
 
 #: The least ‖x − v‖² / ‖x‖², which costs five bits.
 NEAREST = 1 / 32

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.vectors import lanes, load, load_as, load_some, maximum, minimum, quad, store, unary
+from peakmeans.kernels.simd.vectors import lanes, load, load_as, load_some, maximum, minimum, quad, store, unary
 
 #: A value counts as this share of its magnitude lower, so that rounding cannot lift it over an edge.
 TOLERANCE = 1e-12

@@ -9,8 +9,19 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.adding import add_plain_rows, add_residuals
 from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.simd.vectors import (
+    broad,
+    fill,
+    lanes,
+    load_as,
+    load_some,
+    maximum,
+    minimum,
+    select,
+    store,
+    total,
+)
 from peakmeans.kernels.tiles import four_distances, load_tiles, scratch
-from peakmeans.kernels.vectors import broad, fill, lanes, load_as, load_some, maximum, minimum, select, store, total
 
 #: Rows are labelled and then summed this many at a time, while they are still in cache.
 STRIP = 128

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.vectors import (
+from peakmeans.kernels.simd.vectors import (
     add_to,
     fill,
     fma,
@@ -141,3 +141,15 @@ def keep_rows(values: NDArray, keep: NDArray, out: NDArray) -> None:
             target[np.uintp(at + i)] = source[np.uintp(start + i)]
         kept += row - first
         row += 1
+
+
+@kernel
+def count_outside(values: NDArray, ranges: NDArray) -> int:
+    """How many rows have a value below the first row of `ranges`, or above the second."""
+    count = 0
+    for row in range(values.shape[0]):
+        outside = False
+        for feature in range(values.shape[1]):
+            outside |= (values[row, feature] < ranges[0, feature]) | (values[row, feature] > ranges[1, feature])
+        count += outside
+    return count

@@ -17,9 +17,8 @@ from peakmeans.kernels.adding import add_residuals
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.layouts import LENGTH
 from peakmeans.kernels.nearest import rank
-from peakmeans.kernels.shuffles import add_pair_products, rounded_pairs
-from peakmeans.kernels.tiles import load_tile, scratch, store_four
-from peakmeans.kernels.vectors import (
+from peakmeans.kernels.simd.shuffles import add_pair_products, rounded_pairs
+from peakmeans.kernels.simd.vectors import (
     bits,
     broad,
     fill,
@@ -37,6 +36,7 @@ from peakmeans.kernels.vectors import (
     store,
     total,
 )
+from peakmeans.kernels.tiles import load_tile, scratch, store_four
 
 #: Rows that share each block of centres while it is in cache.
 ROWS = 64

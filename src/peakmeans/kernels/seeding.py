@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
+from peakmeans.kernels.simd.vectors import fill, fma, lanes, load, minimum, store, total
 from peakmeans.kernels.tiles import four_distances, load_tile, scratch
-from peakmeans.kernels.vectors import fill, fma, lanes, load, minimum, store, total
 
 
 @kernel

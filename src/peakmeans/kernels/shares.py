@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import allocating, inlined
-from peakmeans.kernels.power import exp2, log2
-from peakmeans.kernels.tiles import round_up, scratch
-from peakmeans.kernels.vectors import (
+from peakmeans.kernels.simd.power import exp2, log2
+from peakmeans.kernels.simd.vectors import (
     broad,
     fill,
     fma,
@@ -31,6 +30,7 @@ from peakmeans.kernels.vectors import (
     store,
     total,
 )
+from peakmeans.kernels.tiles import round_up, scratch
 
 #: Lanes are summed in the data's precision for this many tiles before they join the float64 totals.
 TILES = 16

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import allocating, inlined, kernel
-from peakmeans.kernels.emitting import WIDE_BYTES
-from peakmeans.kernels.shuffles import load_columns
-from peakmeans.kernels.vectors import fma, item, keep_rolled, lanes, load_as, prefetch, store
+from peakmeans.kernels.simd.emitting import WIDE_BYTES
+from peakmeans.kernels.simd.shuffles import load_columns
+from peakmeans.kernels.simd.vectors import fma, item, keep_rolled, lanes, load_as, prefetch, store
 
 
 @inlined

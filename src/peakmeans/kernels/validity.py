@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
-from peakmeans.kernels.power import exp2, log2
-from peakmeans.kernels.tiles import all_distances, load_tile, scratch
-from peakmeans.kernels.vectors import (
+from peakmeans.kernels.simd.power import exp2, log2
+from peakmeans.kernels.simd.vectors import (
     add_to,
     fill,
     fma,
@@ -26,6 +25,7 @@ from peakmeans.kernels.vectors import (
     store,
     total,
 )
+from peakmeans.kernels.tiles import all_distances, load_tile, scratch
 
 
 @kernel

@@ -6,20 +6,21 @@ each array is an `.npy` member.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.errors import InputError, PathNotFoundError
+from peakmeans.errors import InputError, PathNotFoundError, PeakmeansError
 from peakmeans.outputs.staging import staged
-from peakmeans.sources.location import Location
+from peakmeans.sources.storage.location import Location
 
 MANIFEST = "manifest.json"
 #: What JSON cannot hold is written as an object with one of these as its only key.
@@ -81,6 +82,17 @@ def read_archive(path: Place, kind: str, newest_version: int, storage_options: M
 
 def damaged(name: str, kind: str, cause: object) -> InputError:
     return InputError(f"The {kind} file {name} is damaged ({cause}). Restore it from a copy, or fit again.")
+
+
+@contextlib.contextmanager
+def parsing(name: str, kind: str) -> Iterator[None]:
+    """Within this, a tree that is not as we write it means a damaged file."""
+    try:
+        yield
+    except PeakmeansError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(name, kind, repr(error)) from None
 
 
 def _foreign(location: Location, kind: str) -> InputError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -13,13 +14,13 @@ from numpy.typing import NDArray
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
-from peakmeans.errors import InputError
-from peakmeans.outputs.crew import Crew
-from peakmeans.outputs.results import Labeller, Results
+from peakmeans.errors import DataWarning, InputError
+from peakmeans.outputs.labeller import Counts, Labeller
 from peakmeans.outputs.staging import check_target, staged
+from peakmeans.outputs.writing_tasks import WritingTasks
 from peakmeans.sources.base import Region, Rows, Source
 from peakmeans.sources.formats import CSV_SUFFIXES, PARQUET_SUFFIXES
-from peakmeans.sources.location import Location
+from peakmeans.sources.storage.location import Location
 
 SUFFIXES = {"zarr": (".zarr",), "parquet": PARQUET_SUFFIXES}
 OTHER_SUFFIXES = (*CSV_SUFFIXES, ".npy", ".json", ".nc", ".tif", ".tiff", ".xlsx", ".zip")
@@ -36,10 +37,12 @@ class Written:
     n_skipped: int
     #: The rows of each label, unweighted.
     cluster_sizes: NDArray
+    #: Rows with a feature below or above all of its training values. None if the model file has no ranges.
+    n_outside: int | None
 
 
 class Writer(Protocol):
-    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> NDArray:
+    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> Counts:
         """Label and write one partition, with the same effect however often. Returns the labeller's counts."""
 
     def chores(self) -> Iterable[Callable[[], None]]:
@@ -50,11 +53,9 @@ class Writer(Protocol):
 
 def write_labels(
     data: Dataset,
-    label_rows: Callable[[NDArray], Results],
+    labeller: Labeller,
     path: str | os.PathLike,
     *,
-    n_clusters: int,
-    fields: tuple[str, ...],
     overwrite: bool = False,
     format: str | None = None,
     partition_by_label: bool = False,
@@ -62,10 +63,7 @@ def write_labels(
     shards: Any = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Written:
-    """Write `fields`, which are "label" and any of "membership" and "distance", in one pass.
-
-    `label_rows` takes rows as stored and returns those fields, with -1 or NaN for a skipped row.
-    """
+    """Write the labeller's fields, the first of which is "label", in one pass."""
     source = data.source
     target = check_target(path, overwrite=overwrite, inputs=source.locations, storage_options=storage_options)
     format = _format(target, format, source, partition_by_label)
@@ -73,7 +71,6 @@ def write_labels(
         raise InputError("partition_by_label needs a Parquet output.")
     if format == "parquet" and (chunks is not None or shards is not None):
         raise InputError("chunks and shards need a Zarr output.")
-    labeller = Labeller(label_rows, fields, n_clusters, source.dtype)
     with staged(target, "labels", overwrite=overwrite) as stage:
         writer: Writer
         if format == "zarr":
@@ -84,11 +81,20 @@ def write_labels(
             from peakmeans.outputs.parquet_labels import ParquetWriter
 
             writer = ParquetWriter(stage, source, labeller, partition_by_label)
-        with Crew(stage) as crew:
-            counts, processes = data.reduce(_Write(writer, crew, cost=8 + n_clusters))
-            crew.run(writer.chores(), here=processes == {_this_process()})
+        with WritingTasks(stage) as tasks:
+            counts, processes = data.reduce(_Write(writer, tasks, cost=8 + labeller.model.n_clusters))
+            counts.check_some_labelled(source)
+            tasks.run(writer.chores(), here=processes == {_this_process()})
         writer.finish()
-    return Written(target.name, format, source.n_rows, int(counts[0]), counts[1:])
+    if 2 * counts.n_outside > counts.sizes.sum():
+        warnings.warn(
+            f"{counts.n_outside:,} of the {source.n_rows:,} rows of {source.name} lie farther out than any training "
+            "row did. Check that the features have the same units as in the fit.",
+            DataWarning,
+            stacklevel=3,
+        )
+    n_outside = None if labeller.model.schema.ranges is None else counts.n_outside
+    return Written(target.name, format, source.n_rows, counts.n_skipped, counts.sizes, n_outside)
 
 
 def _format(target: Location, given: str | None, source: Source, partition_by_label: bool) -> str:
@@ -108,19 +114,19 @@ def _this_process() -> tuple[str, int]:
 
 
 class _Tally(NamedTuple):
-    counts: NDArray
+    counts: Counts
     processes: set[tuple[str, int]]
 
 
 class _Write(Job[_Tally]):
     name = "write"
 
-    def __init__(self, writer: Writer, crew: Crew, cost: float) -> None:
-        self.writer, self.crew, self.cost = writer, crew, cost
+    def __init__(self, writer: Writer, tasks: WritingTasks, cost: float) -> None:
+        self.writer, self.tasks, self.cost = writer, tasks, cost
 
     def visit(self, visit: Visit) -> _Tally:
         region = visit.partition.region
-        with self.crew.signed_in(str(visit.number)):
+        with self.tasks.signed_in(str(visit.number)):
             return _Tally(self.writer.write(visit.number, region, visit.rows(carried=True)), {_this_process()})
 
     def merge(self, left: _Tally, right: _Tally) -> _Tally:

@@ -10,8 +10,8 @@ from functools import cache
 
 from fsspec.implementations.local import LocalFileSystem
 
-from peakmeans.sources.location import Location
-from peakmeans.sources.origins import underlying
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.storage.origins import underlying
 
 
 def touched_input(target: Location, inputs: Iterable[Location]) -> Location | None:

@@ -23,7 +23,7 @@ from typing import Any
 from peakmeans.errors import OutputExistsError
 from peakmeans.outputs.results import FORMAT_KEY
 from peakmeans.sources.coordinates import CLUSTER_DIM
-from peakmeans.sources.location import Location
+from peakmeans.sources.storage.location import Location
 
 #: Markers, in Zarr's attributes and Parquet's metadata.
 GENERATED_KEY, DRAWING_KEY = "peakmeans_generated", "peakmeans_drawing"

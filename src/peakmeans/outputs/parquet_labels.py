@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, Labeller, output_names, to_arrow
+from peakmeans.outputs.labeller import Counts, Labeller
+from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, output_names, to_arrow
 from peakmeans.outputs.staging import remove
 from peakmeans.sources.base import Region, Rows, Source
 from peakmeans.sources.layout import batches, extent, spans
-from peakmeans.sources.location import Location
-from peakmeans.sources.parquet_file import opened
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.tables.parquet_file import opened
 
 #: Splitting each partition by label would make countless tiny files, so this much is split at a time.
 REGROUP_BYTES = 2**24
@@ -34,7 +34,7 @@ class ParquetWriter:
         with stage.writing():
             stage.fs.makedirs(self.parts.path, exist_ok=True)
 
-    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> NDArray:
+    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> Counts:
         counts = self.labeller.no_counts()
         self._save(self.parts / self._file_name(number), _row_groups(self._tables(region, stream, counts)))
         return counts
@@ -54,7 +54,7 @@ class ParquetWriter:
         """Padded, because readers differ on whether 10 comes before 2."""
         return f"part-{number:0{self.digits}}.parquet"
 
-    def _tables(self, region: Region, stream: Iterable[Rows], counts: NDArray) -> Iterator[pa.Table]:
+    def _tables(self, region: Region, stream: Iterable[Rows], counts: Counts) -> Iterator[pa.Table]:
         start = 0
         for rows in self.labeller.bounded(stream):
             columns = [] if rows.carried is None else rows.carried.columns

@@ -17,8 +17,8 @@ from typing import Any
 from peakmeans.errors import InputError, OutputExistsError, WriteError
 from peakmeans.outputs.overlap import touched_input
 from peakmeans.outputs.ownership import files_at, receipt_for, replaceable_files, within
-from peakmeans.sources.location import Location
-from peakmeans.sources.origins import uncached
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.storage.origins import uncached
 
 #: Files that tell a reader that their folder is complete.
 MARKERS = ("_SUCCESS", "zarr.json", ".zgroup", ".zarray", ".zmetadata")

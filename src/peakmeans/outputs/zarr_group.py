@@ -13,13 +13,14 @@ import zarr
 from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
 
 from peakmeans.errors import InputError
+from peakmeans.outputs.labeller import Labeller
 from peakmeans.outputs.ownership import ARRAY_LIST
-from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, Labeller, output_names
+from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, output_names
 from peakmeans.outputs.zarr_units import Shape
 from peakmeans.sources.base import Source
 from peakmeans.sources.coordinates import CLUSTER_DIM, Coordinates
-from peakmeans.sources.location import Location
-from peakmeans.sources.zarr_location import store_at
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.storage.zarr_location import store_at
 
 ROW_DIM = "row"
 
@@ -57,7 +58,7 @@ def create_arrays(
             fill, own = (-1, {"nodata": -1}) if field == "label" else (np.nan, {})
             arrays[field] = create(field, *labeller.layout(field), fill_value=fill, attributes={**attrs, **own})
         if "membership" in arrays:
-            group.create_array(CLUSTER_DIM, data=np.arange(labeller.n_clusters), dimension_names=[CLUSTER_DIM])
+            group.create_array(CLUSTER_DIM, data=np.arange(labeller.model.n_clusters), dimension_names=[CLUSTER_DIM])
         carried = list(source.carried_schema or ())
         # Zarr takes a slash for a group, and reserves names that begin with two underscores.
         safe = (field.name.replace("/", "_").replace("\\", "_").strip("_.") or "_" for field in carried)

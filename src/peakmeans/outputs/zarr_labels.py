@@ -15,16 +15,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from peakmeans.errors import InputError, WriteError
-from peakmeans.outputs.results import Labeller, Results, from_arrow, recut, to_arrow
+from peakmeans.outputs.labeller import Counts, Labeller, Results
+from peakmeans.outputs.results import from_arrow, recut, to_arrow
 from peakmeans.outputs.staging import remove
 from peakmeans.outputs.zarr_group import ROW_DIM, consolidate, create_arrays
 from peakmeans.outputs.zarr_units import cuts, output_chunks, unit_around, within
 from peakmeans.sources.base import Region, Rows, Source
 from peakmeans.sources.layout import extent
-from peakmeans.sources.location import Location
+from peakmeans.sources.storage.location import Location
 
 
 class ZarrWriter:
@@ -39,7 +39,7 @@ class ZarrWriter:
         self.arrays = create_arrays(stage, source, labeller, dims, chunks, shards)
         self.fragments = stage / "_fragments"
 
-    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> NDArray:
+    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> Counts:
         counts = self.labeller.no_counts()
         slabs, *others = (cuts(axis, side) for axis, side in zip(region, self.unit, strict=True))
         lengths = (math.prod(extent((slab, *region[1:]))) for slab in slabs)

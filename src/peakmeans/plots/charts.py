@@ -10,8 +10,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
 from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.notebook import model_title
 from peakmeans.init.polygons import Polygons, frequency_polygons
+from peakmeans.outputs.html import model_title
 from peakmeans.plots import style
 from peakmeans.plots.style import ACCENT, BLUE, INK, MUTED
 from peakmeans.validity.indices import INDICES
@@ -51,7 +51,7 @@ def convergence(model: Clusterer) -> Figure:
         np.array([entry[key] for entry in model.history_]) for key in ("shift", "objective", "passes")
     )
     # An entry holds the objective before its update.
-    objectives = np.append(objectives, getattr(model, "objective_", model.inertia_))
+    objectives = np.append(objectives, model.objective_)
     figure, (left, right) = style.panels(2, (3.8, 2.8))
     left.plot(objectives, ".-", color=BLUE, linewidth=1.3)
     iterations, passed = np.arange(1, len(shifts) + 1), np.diff(passes, prepend=0) > 0

@@ -16,8 +16,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.notebook import feature_names, model_title
-from peakmeans.kernels.centers import Centers
+from peakmeans.outputs.html import feature_names, model_title
 from peakmeans.plots import style
 from peakmeans.plots.reading import MAX_PARTITIONS, thinned
 from peakmeans.sources.options import listed
@@ -41,14 +40,15 @@ def clusters(
     max_partitions
         The most partitions to draw the sample from, spread over the data. None takes all.
     """
-    data, space = model._open(X), model._space
+    fitted = model.model_
+    data, space = fitted.schema.open(X), fitted.schema.space
     chosen = _chosen_features(features, feature_names(model))
     data, remark = thinned(data.through(space.view), max_partitions)
     sampler = SampleOf(min(SAMPLE_ROWS, SAMPLE_BYTES // (4 * model.n_features_in_)), 0)
     sample = sampler.sample(data.reduce(sampler))
     if not len(sample):
         raise InputError(f"There is no usable row to draw in {data.source.name}{remark}.")
-    labels = Centers(model._points).labels(sample.block.values)
+    labels = fitted.labels(sample.block.values)
     place, names = _principal_plane(model, sample.values) if chosen is None else _feature_plane(model, chosen)
     steps = [entry["centers"] for entry in model.history_ if "centers" in entry]
     path = np.array([place(space.project(at)) for at in (model.initial_centers_, *steps, model.cluster_centers_)])
@@ -91,18 +91,20 @@ Plane = tuple[Callable[[NDArray], NDArray], list[str]]
 
 
 def _feature_plane(model: Clusterer, chosen: list[int]) -> Plane:
-    names, unit = feature_names(model), " (of the unit vector)" if model._space.spherical else ""
+    space = model.model_.schema.space
+    names, unit = feature_names(model), " (of the unit vector)" if space.spherical else ""
     return (
-        lambda points: model._space.restore(points)[:, chosen].astype(np.float64),
+        lambda points: space.restore(points)[:, chosen].astype(np.float64),
         [style.short(names[feature]) + unit for feature in chosen],
     )
 
 
 def _principal_plane(model: Clusterer, values: NDArray) -> Plane:
     shares, head = model.cluster_sizes_ / model.cluster_sizes_.sum(), values[:512]
-    mean = shares @ model._points
+    centers = model.model_.centers.points
+    mean = shares @ centers
     # A faint part of the sample decides whatever the centres leave open, as two of them do the second axis.
-    spread = np.vstack([(model._points - mean) * np.sqrt(shares)[:, None], (head - mean) * 0.1 / np.sqrt(len(head))])
+    spread = np.vstack([(centers - mean) * np.sqrt(shares)[:, None], (head - mean) * 0.1 / np.sqrt(len(head))])
     directions = randomized_svd(spread, 2, random_state=0)[2].T.astype(values.dtype)
     origin = mean.astype(values.dtype)
     names = [f"{ordinal} principal axis of the centres" for ordinal in ("first", "second")]

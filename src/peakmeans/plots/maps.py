@@ -19,11 +19,11 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
-from peakmeans.estimators.notebook import model_title
-from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
+from peakmeans.methods.model import Model
+from peakmeans.outputs.html import model_title
 from peakmeans.plots import style
-from peakmeans.plots.reading import MAX_PARTITIONS, allowance, only_partitions
+from peakmeans.plots.reading import MAX_PARTITIONS, allowance
 from peakmeans.sources.base import Source, cells_holding
 from peakmeans.statistics.totals import STRIP_CELLS
 
@@ -35,8 +35,8 @@ class _Pixels(Statistic[list[tuple[NDArray, NDArray]]]):
 
     name = "map"
 
-    def __init__(self, wanted: NDArray, centers: NDArray, m: float | None, shown: NDArray) -> None:
-        self.wanted, self.centers, self.m, self.shown = wanted, Centers(centers), m, shown
+    def __init__(self, wanted: NDArray, model: Model, shown: NDArray) -> None:
+        self.wanted, self.model, self.shown = wanted, model, shown
 
     def summarize(self, block: Block) -> list[tuple[NDArray, NDArray]]:
         if not len(positions := block.positions()):
@@ -44,7 +44,7 @@ class _Pixels(Statistic[list[tuple[NDArray, NDArray]]]):
         numbers = np.arange(*np.searchsorted(self.wanted, [positions[0], positions[-1] + 1]))
         rows = np.searchsorted(positions, self.wanted[numbers])
         here = positions[rows] == self.wanted[numbers]
-        numbers, rows, step = numbers[here], rows[here], max(16, STRIP_CELLS // self.centers.k)
+        numbers, rows, step = numbers[here], rows[here], max(16, STRIP_CELLS // self.model.n_clusters)
         return [
             (numbers[start : start + step], self._describe(frozen(block.values[rows[start : start + step]])))
             for start in range(0, len(rows), step)
@@ -54,8 +54,8 @@ class _Pixels(Statistic[list[tuple[NDArray, NDArray]]]):
         return left + right
 
     def _describe(self, values: NDArray) -> NDArray:
-        memberships = [] if self.m is None else [self.centers.memberships(values, self.m)[:, self.shown]]
-        return np.column_stack([self.centers.labels(values), *memberships]).astype(np.float32)
+        memberships = [self.model.memberships(values)[:, self.shown]] if len(self.shown) else []
+        return np.column_stack([self.model.labels(values), *memberships]).astype(np.float32)
 
 
 def raster(
@@ -70,7 +70,8 @@ def raster(
     max_partitions
         The most partitions to read. A raster of more is shown by its middle; None shows all of it.
     """
-    data, k = model._open(X), len(model.cluster_centers_)
+    fitted = model.model_
+    data, k = fitted.schema.open(X), fitted.n_clusters
     source = data.source
     dims = source.coordinates.dims if source.coordinates else tuple(f"axis {i}" for i in range(len(source.shape)))
     fixed = _fixed_axes(source, dims, at or {})
@@ -79,10 +80,10 @@ def raster(
     step = math.ceil(max(map(len, windows)) / MAX_SIDE)
     picks = {axis: [index] for axis, index in fixed.items()} | {down: windows[0][::step], across: windows[1][::step]}
     wanted = np.ravel_multi_index(np.ix_(*(picks[axis] for axis in range(len(dims)))), source.shape).ravel()
-    shown = np.sort(np.argsort(-model.cluster_sizes_, kind="stable")[: 0 if model._m is None else MAX_MEMBERSHIP_MAPS])
+    shown = np.sort(np.argsort(-model.cluster_sizes_, kind="stable")[: MAX_MEMBERSHIP_MAPS * fitted.soft])
     pixels = np.full((len(wanted), 1 + len(shown)), np.nan, np.float32)
-    needed = only_partitions(data.through(model._space.view), cells_holding(source.grid, wanted.tolist()))
-    for numbers, found in needed.reduce(_Pixels(wanted, model._points, model._m, shown)):
+    needed = data.through(fitted.schema.space.view).subset(cells_holding(source.grid, wanted.tolist()))
+    for numbers, found in needed.reduce(_Pixels(wanted, fitted, shown)):
         pixels[numbers] = found
     maps = pixels.T.reshape(-1, len(picks[down]), len(picks[across]))
 

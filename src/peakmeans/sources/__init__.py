@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from peakmeans.errors import InputError
+from peakmeans.sources.arrays.decoding import sentinels
 from peakmeans.sources.base import Partition, Rows, Source
 from peakmeans.sources.formats import open_object, open_path
-from peakmeans.sources.location import Location
-from peakmeans.sources.options import Options
-from peakmeans.sources.weights import with_weights
+from peakmeans.sources.options import Options, Selection
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.weights import by_index, with_weights
 
 __all__ = ["Location", "Partition", "Rows", "Source", "open_source", "with_weights"]
 
@@ -24,25 +26,28 @@ def open_source(
     weights: Any = None,
     variable: str | None = None,
     feature_dim: str | int | None = None,
-    nodata: float | None = None,
+    nodata: Any = None,
     storage_options: Mapping[str, Any] | None = None,
-    expected: Sequence[str] | None = None,
+    remembered: Selection | None = None,
 ) -> Source:
     """Open a path, glob, URL, array or table, reading only its metadata.
 
-    `weights` is the name of a column or variable, or one number for each row. `expected` is a fitted model's
-    feature names, which stand in for `columns` where the source has names.
+    `weights` is the name of a column or variable, or one number for each row. `remembered` is how a
+    fitted model's data was read, and stands in for the options that are not given.
     """
     columns = _names(columns)
     if columns is not None and (not columns or len(set(columns)) < len(columns)):
         raise InputError(f"columns must name at least one feature, and each only once, not {list(columns)}.")
     weights_name = weights if isinstance(weights, str) else None
-    options = Options(columns, _names(keep), weights_name, variable, feature_dim, nodata, _names(expected))
+    if nodata is None and remembered is not None:
+        nodata = remembered.nodata or None
+    options = Options(columns, _names(keep), weights_name, variable, feature_dim, nodata, remembered)
     if isinstance(source, str | os.PathLike):
         opened = open_path(Location(source, storage_options), options)
     else:
         opened = open_object(source, options)
-    return opened if weights is None or weights_name is not None else with_weights(opened, weights)
+    opened.selection = replace(opened.selection, nodata=sentinels(nodata))
+    return opened if weights is None or weights_name is not None else with_weights(opened, by_index(weights, source))
 
 
 def _names(given: Any) -> tuple[Any, ...] | None:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from peakmeans.sources.coordinates import Coordinates
-    from peakmeans.sources.location import Location
+    from peakmeans.sources.options import Selection
+    from peakmeans.sources.storage.location import Location
 
 Region = tuple[slice, ...]
 Grid = tuple[tuple[int, ...], ...]
@@ -57,6 +58,11 @@ class Rows:
     #: `values` was made for this reading alone, so the engine may overwrite it.
     disposable: bool = False
 
+    def cut(self, piece: slice) -> Rows:
+        """Some of the rows, as a view."""
+        weights, carried = (None if part is None else part[piece] for part in (self.weights, self.carried))
+        return Rows(self.values[piece], weights, carried)
+
 
 class Partition(ABC):
     """A small picklable recipe that reads one region of a source."""
@@ -87,10 +93,9 @@ class Source(ABC):
     grid: Grid
     #: One for each cell of `grid`, in C order. None is empty.
     partitions: Sequence[Partition]
-    n_features: int
+    selection: Selection
     #: float32 or float64: see `working_dtype`.
     dtype: np.dtype
-    feature_names: tuple[str, ...] | None = None
     carried_names: tuple[str, ...] = ()
     #: The partitions hold the rows themselves: reading is free, and pickling is not.
     in_memory: bool = False
@@ -104,6 +109,14 @@ class Source(ABC):
     locations: tuple[Location, ...] = ()
     #: The row axes' names and coordinates, for labelled arrays.
     coordinates: Coordinates | None = None
+
+    @property
+    def n_features(self) -> int:
+        return self.selection.n_features
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.selection.names
 
     @property
     def shape(self) -> tuple[int, ...]:

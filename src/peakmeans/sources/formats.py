@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from peakmeans.errors import InputError, PathNotFoundError
 from peakmeans.sources.base import Source
-from peakmeans.sources.files import Files, find_files
-from peakmeans.sources.location import Location
 from peakmeans.sources.options import Options, listed
+from peakmeans.sources.storage.files import Files, find_files
+from peakmeans.sources.storage.location import Location
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 COMPRESSIONS = ("", ".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
@@ -33,26 +33,28 @@ class Format(NamedTuple):
 
 
 FORMATS = (
-    Format("memory map", "mapped.open_memmap", types=("numpy.memmap",)),
-    Format("NumPy array", "memory.open_array", types=("numpy.ndarray",)),
-    Format("sparse matrix", "sparse.SparseSource", types=("scipy.sparse.sparray", "scipy.sparse.spmatrix")),
-    Format("Dask array", "dask_array.open_dask_array", types=("dask.array.Array",)),
-    Format("Dask frame", "dask_frame.DaskFrameSource", types=("dask.dataframe.DataFrame",)),
-    Format("pandas frame", "arrow.open_frame", types=("pandas.DataFrame",)),
-    Format("Arrow table", "arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")),
-    Format("Arrow dataset", "arrow_dataset.open_arrow_dataset", types=("pyarrow.dataset.Dataset",)),
-    Format("DataArray", "labelled.open_data_array", types=("xarray.DataArray",)),
-    Format("Dataset", "labelled.open_dataset", types=("xarray.Dataset",)),
+    Format("memory map", "arrays.mapped.open_memmap", types=("numpy.memmap",)),
+    Format("NumPy array", "arrays.memory.open_array", types=("numpy.ndarray",)),
+    Format("sparse matrix", "arrays.sparse.SparseSource", types=("scipy.sparse.sparray", "scipy.sparse.spmatrix")),
+    Format("Dask array", "arrays.dask_array.open_dask_array", types=("dask.array.Array",)),
+    Format("Dask frame", "tables.dask_frame.DaskFrameSource", types=("dask.dataframe.DataFrame",)),
+    Format("pandas frame", "tables.arrow.open_frame", types=("pandas.DataFrame",)),
+    Format(
+        "Arrow table", "tables.arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")
+    ),
+    Format("Arrow dataset", "tables.arrow_dataset.open_arrow_dataset", types=("pyarrow.dataset.Dataset",)),
+    Format("DataArray", "grids.labelled.open_data_array", types=("xarray.DataArray",)),
+    Format("Dataset", "grids.labelled.open_dataset", types=("xarray.Dataset",)),
     Format(
         "Zarr object",
-        "zarr_store.open_zarr_object",
+        "grids.zarr_store.open_zarr_object",
         types=("zarr.Array", "zarr.Group", "zarr.abc.store.Store"),
     ),
-    Format("Zarr", "zarr_store.open_zarr_path", markers=("zarr.json", ".zarray", ".zgroup")),
-    Format("Parquet", "parquet.open_parquet", suffixes=PARQUET_SUFFIXES, magic=b"PAR1"),
-    Format("CSV", "csv_table.open_csv", suffixes=CSV_SUFFIXES, lone_suffixes=(".txt", ".tab")),
-    Format("zipped Zarr", "zarr_store.open_zarr_zip", lone_suffixes=(".zarr.zip",)),
-    Format(".npy", "mapped.open_npy", suffixes=(".npy",)),
+    Format("Zarr", "grids.zarr_store.open_zarr_path", markers=("zarr.json", ".zarray", ".zgroup")),
+    Format("Parquet", "tables.parquet.open_parquet", suffixes=PARQUET_SUFFIXES, magic=b"PAR1"),
+    Format("CSV", "tables.csv_table.open_csv", suffixes=CSV_SUFFIXES, lone_suffixes=(".txt", ".tab")),
+    Format("zipped Zarr", "grids.zarr_store.open_zarr_zip", lone_suffixes=(".zarr.zip",)),
+    Format(".npy", "arrays.mapped.open_npy", suffixes=(".npy",)),
 )
 
 
@@ -63,7 +65,7 @@ def open_object(source: Any, options: Options) -> Source:
             # An object cannot be of a class whose module was never imported.
             if isinstance(source, getattr(sys.modules.get(module), name, ())):
                 return _load(candidate.reader)(source, options)
-    return _load("memory.open_array")(source, options)
+    return _load("arrays.memory.open_array")(source, options)
 
 
 def open_path(location: Location, options: Options) -> Source:
@@ -108,5 +110,5 @@ def _own_files(candidate: Format, files: Files) -> list[str]:
 
 
 def _load(reader: str) -> Callable[[Any, Options], Source]:
-    module, _, name = reader.partition(".")
+    module, _, name = reader.rpartition(".")
     return getattr(importlib.import_module(f"peakmeans.sources.{module}"), name)

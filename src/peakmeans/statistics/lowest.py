@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
+from peakmeans.kernels.centers import Centers
 
 
 class Picked(NamedTuple):
@@ -67,3 +68,16 @@ class LowestRows(Statistic[list[Picked]]):
 
 def _concatenate(pieces: list[Picked]) -> Picked:
     return pieces[0] if len(pieces) == 1 else Picked(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+class FarthestRows(LowestRows):
+    """Their keys are minus the squared distances."""
+
+    name = "farthest rows"
+
+    def __init__(self, centers: NDArray, count: int) -> None:
+        super().__init__(count)
+        self.centers, self.cost = Centers(centers), len(centers) + 8
+
+    def keys(self, block: Block, positions: NDArray) -> NDArray:
+        return -self.centers.nearest(block.values).best

@@ -16,11 +16,12 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic, Together
 from peakmeans.engine.plans import Plan
 from peakmeans.errors import InputError
-from peakmeans.kernels.centers import Centers, Sums, or_no_weights
+from peakmeans.kernels.centers import Sums, or_no_weights
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.validity import add_scatter
+from peakmeans.methods.model import LabelSums, Model
 from peakmeans.statistics.sample import uniform_draws
-from peakmeans.statistics.totals import HardSums, Totals
+from peakmeans.statistics.totals import Totals
 from peakmeans.validity.indices import Evidence, FuzzyEvidence, evaluate
 from peakmeans.validity.silhouette import Drawn, Strata
 
@@ -30,14 +31,7 @@ SEED = 0x5111
 LIGHTEST = 16
 
 
-class Solution(NamedTuple):
-    """Centres in the metric's space, and the fuzziness; None for K-means."""
-
-    centers: NDArray
-    m: float | None
-
-
-class _LabelSums(HardSums):
+class _LabelSums(LabelSums):
     name = "validity"
 
     def summarize(self, block: Block) -> Sums:
@@ -54,29 +48,25 @@ class _Findings(NamedTuple):
 
 
 class _Subject:
-    """One solution, and what the first pass found of it."""
+    """One model, and what the first pass found of it."""
 
-    def __init__(self, solution: Solution, totals: Totals) -> None:
-        self.centers, self.m, self.means = Centers(solution.centers), solution.m, totals.means()
+    def __init__(self, model: Model, totals: Totals) -> None:
+        self.model, self.centers, self.means = model, model.centers, totals.means()
         self.weights = totals.weights
         self.strata = Strata(totals.counts, totals.weights, self.centers.d)
 
     def examine(self, block: Block, positions: NDArray, draws: NDArray) -> _Findings:
-        labels, memberships = self.centers.labels(block.values), np.zeros(4)
-        if self.m is not None:
-            memberships = self.centers.membership_sums(block.values, block.weights, self.m)
+        labels, memberships = self.model.labels(block.values), self.model.membership_sums(block)
         drawn = self.strata.draw(block, labels, positions, draws)
         return _Findings(_scatter(block, labels, self.means), memberships, [drawn] if len(drawn.labels) else [])
 
-    def indices(
-        self, found: _Findings, mean: NDArray, from_mean: float, row_weight: float, spherical: bool
-    ) -> dict[str, float]:
+    def indices(self, found: _Findings, mean: NDArray, from_mean: float, row_weight: float) -> dict[str, float]:
         used, drawn = self.weights > 0, Drawn(*map(np.concatenate, zip(*found.drawn, strict=True)))
         sizes, lengths, squares = np.column_stack([self.weights, found.scatter])[used].T / row_weight
         fuzzy = FuzzyEvidence(*np.append(found.memberships, from_mean) / row_weight)
-        silhouette = self.strata.silhouette(drawn, row_weight, spherical)
+        silhouette = self.strata.silhouette(drawn, row_weight, self.model.schema.space.spherical)
         evidence = Evidence(self.centers.points, mean, self.means[used], sizes, lengths, squares, silhouette, fuzzy)
-        return evaluate(evidence, self.m is not None)
+        return evaluate(evidence, self.model.soft)
 
 
 def _scatter(block: Block, labels: NDArray, means: NDArray) -> NDArray:
@@ -95,7 +85,7 @@ class _Examination(Statistic[_Summary]):
 
     def __init__(self, subjects: Sequence[_Subject], mean: NDArray) -> None:
         self.subjects, self.mean = subjects, mean
-        self.cost = sum(16 + subject.centers.k * (1 if subject.m is None else 5) for subject in subjects)
+        self.cost = sum(16 + subject.centers.k * (5 if subject.model.soft else 1) for subject in subjects)
 
     def summarize(self, block: Block) -> _Summary:
         block = block.weighty()
@@ -117,26 +107,21 @@ def _row_weight(lightest: NDArray, totals: Totals) -> float:
     return float(lightest[0] if counts else totals.weights.sum() / totals.counts.sum())
 
 
-def assess(
-    solutions: Sequence[Solution], spherical: bool, totals: Sequence[Totals] = ()
-) -> Plan[list[dict[str, float]]]:
-    """Each solution's indices. The plan runs on the data as seen through the solutions' metric.
+def assess(models: Sequence[Model], totals: Sequence[Totals] = ()) -> Plan[list[dict[str, float]]]:
+    """Each model's indices. The plan runs on the data as seen through the models' metric.
 
-    `totals`, each solution's hard totals over the rows of positive weight, save the first pass.
+    `totals`, each model's hard totals over the rows of positive weight, save the first pass.
     """
     if not totals:
-        sums = yield Together([_LabelSums(solution.centers) for solution in solutions])
-        totals = [Totals(solution.centers, *own) for solution, own in zip(solutions, sums, strict=True)]
+        sums = yield Together([_LabelSums(model) for model in models])
+        totals = [Totals(model.centers.points, *own) for model, own in zip(models, sums, strict=True)]
     if not totals[0].weights.any():
         raise InputError("Validity needs rows, and every row has a missing value or no weight.")
     # About one of the means, so that a large constant feature leaves no rounding behind.
     means = totals[0].means()
     origin = means[totals[0].weights.argmax()]
     mean = origin + np.average(means - origin, axis=0, weights=totals[0].weights)
-    subjects = list(map(_Subject, solutions, totals))
+    subjects = list(map(_Subject, models, totals))
     from_mean, lightest, findings = yield _Examination(subjects, mean)
     row_weight = _row_weight(lightest, totals[0])
-    return [
-        subject.indices(own, mean, from_mean, row_weight, spherical)
-        for subject, own in zip(subjects, findings, strict=True)
-    ]
+    return [subject.indices(own, mean, from_mean, row_weight) for subject, own in zip(subjects, findings, strict=True)]

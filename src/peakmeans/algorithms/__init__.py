@@ -1,1 +1,0 @@
-"""K-means and fuzzy c-means, as plans over one iteration loop."""

@@ -1,0 +1,21 @@
+"""The limits on a problem's size."""
+
+from __future__ import annotations
+
+from peakmeans.errors import InputError
+from peakmeans.sources.base import Source
+from peakmeans.sources.layout import MAX_PARTITIONS as MAX_PARTITIONS
+
+MAX_CLUSTERS, MAX_FEATURES, MAX_RESTARTS = 100_000, 65_536, 1_000
+#: Clusters × features: every task returns that many float64 sums.
+MAX_CENTER_VALUES = 2**25
+
+
+def check_size(source: Source, n_clusters: int) -> None:
+    for what, size, most in (
+        ("features", source.n_features, MAX_FEATURES),
+        ("partitions", len(source.partitions), MAX_PARTITIONS),
+        ("centre values (clusters × features)", n_clusters * source.n_features, MAX_CENTER_VALUES),
+    ):
+        if size > most:
+            raise InputError(f"Clustering {source.name} takes {size:,} {what}; the limit is {most:,}.")

@@ -1,0 +1,85 @@
+"""Fitting one method for any number of values of k, with their restarts, in shared passes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from peakmeans.engine import plans
+from peakmeans.engine.dataset import Dataset
+from peakmeans.errors import InputError
+from peakmeans.features.limits import check_size
+from peakmeans.features.matching import matched_metric
+from peakmeans.features.survey import NO_EXTRAS, Extras, Survey, take_survey
+from peakmeans.fitting.checkpoint import Checkpoint
+from peakmeans.fitting.restarts import Driver
+from peakmeans.fitting.result import Fit, fit_of
+from peakmeans.init.base import InitialCenters, Request, Start
+from peakmeans.methods.loop import Geometry
+from peakmeans.methods.method import Method, Restart, best_of_each_k
+from peakmeans.statistics.checksum import Checksum
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a fit, other than the data and k."""
+
+    method: Method
+    start: Start
+    metric: Any
+    seed: int
+    n_restarts: int = 1
+    verbose: int = 0
+
+
+def survey_for(
+    data: Dataset, start: Start, metric: Any, n_clusters: int, seed: int, extras: Extras = NO_EXTRAS
+) -> Survey:
+    """The first pass. It also takes the statistic that the start needs, as the extra "start"."""
+    source = data.source
+    check_size(source, n_clusters)
+    own = start.first_pass(source.n_rows, source.n_features)
+    extras = {**extras, **({} if own is None else {"start": own})}
+    return take_survey(data, matched_metric(metric, source.selection), n_clusters, seed, extras, start.searches)
+
+
+def restart_from(survey: Survey, initial: InitialCenters, seed: int, **others: Any) -> Restart:
+    """`others` are further fields of the restart."""
+    centers = Geometry.of(survey).snap(survey.space.project(initial.centers))
+    return Restart(survey, centers, initial.name, seed, **others)
+
+
+def fit(
+    data: Dataset,
+    settings: Settings,
+    n_clusters: Sequence[int],
+    checkpoint: Checkpoint | None = None,
+    extras: Extras = NO_EXTRAS,
+) -> list[Fit]:
+    """The best restart for each k. `extras` are further statistics for the first pass."""
+    source, start, fingerprint = data.source, settings.start, data.source.fingerprint()
+    if checkpoint is not None:
+        settings = replace(settings, seed=checkpoint.open(source, fingerprint, settings.seed))
+        extras = {**extras, "checksum": Checksum()}
+    requests = [Request(k, settings.seed + i) for k in n_clusters for i in range(settings.n_restarts)]
+    with data.session() as live:
+        survey = survey_for(live, start, settings.metric, max(n_clusters), settings.seed, extras)
+        choose = partial(start.choose, survey, requests)
+        chosen = choose() if checkpoint is None else checkpoint.initial_centers(survey, choose)
+        restarts = [
+            restart_from(survey, initial, request.seed, automatic=start.searches, slot=(slot, len(requests)))
+            for slot, (request, initial) in enumerate(zip(requests, chosen, strict=True))
+        ]
+        driver = Driver(settings.method, settings.verbose)
+        settings.method.solve(restarts, partial(_run if checkpoint is None else checkpoint.run, driver, restarts))
+        ordered = start.orders_clusters and (checkpoint is None or checkpoint.orders_clusters)
+        fits = [fit_of(restart, settings.method, ordered) for restart in best_of_each_k(restarts)]
+    if source.fingerprint() != fingerprint:
+        raise InputError(f"{source.name} changed during the fit. Fit again once it is complete.")
+    return fits
+
+
+def _run(driver: Driver, restarts: Sequence[Restart]) -> None:
+    plans.run(restarts[0].survey.projected_data, plans.together(list(map(driver.from_start, restarts))))

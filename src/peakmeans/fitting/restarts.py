@@ -1,0 +1,92 @@
+"""Taking a restart from its initial centres to its end, for any method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from peakmeans.engine.job import Together
+from peakmeans.engine.plans import Plan
+from peakmeans.methods.kmeans.search import reconsider
+from peakmeans.methods.loop import State, iterate
+from peakmeans.methods.method import Method, Restart
+from peakmeans.statistics.lowest import FarthestRows
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.totals import HardSums, Totals
+
+FAR_ROWS, MAX_REVIEWS = 1024, 3
+#: The history keeps the centres' path where they are at most this many values.
+MAX_PATH_VALUES = 4096
+
+
+@dataclass(frozen=True)
+class Driver:
+    """Makes the plans that run a method's restarts, and keeps their history."""
+
+    method: Method
+    verbose: int = 0
+
+    def from_start(self, restart: Restart) -> Plan[None]:
+        """The first pass of an automatic start also finds the farthest rows, which the sample may have missed.
+
+        If they call for other initial centres, the restart begins again from those.
+        """
+        survey, sample = restart.survey, restart.survey.projected_sample
+        loop = self._begin(restart, sample)
+        statistic = next(loop)
+        for _ in range(MAX_REVIEWS if restart.automatic and not sample.complete else 0):
+            centers = restart.initial_centers
+            farthest = FarthestRows(centers, min(FAR_ROWS, len(sample) // 8))
+            hard = [] if self.method.hard else [HardSums(centers)]
+            pieces, *totals = yield Together([farthest, statistic, *hard], statistic.name)
+            total = totals[0]
+            better = reconsider(survey, Totals(centers, *totals[-1]), farthest.finish(pieces), restart.seed)
+            if better is None:
+                break
+            rows, restart.initial_centers = better
+            loop = self._begin(restart, rows)
+            statistic = next(loop)
+        else:
+            total = yield statistic
+        try:
+            while True:
+                total = yield loop.send(total)
+        except StopIteration:
+            return
+
+    def from_state(self, restart: Restart) -> Plan[State]:
+        """Iterate from `restart.state` as it stands."""
+        iteration, rule, look_ahead = self.method.loop(restart)
+        iteration.before_pass = restart.before_pass
+
+        def stop(totals: Totals, steps: NDArray) -> bool:
+            return restart.is_futile() or rule(totals, steps)
+
+        def record(state: State, totals: Totals, shift: float) -> None:
+            self._record(restart, totals, shift)
+
+        return iterate(restart.state, iteration, stop, self.method.max_iter, look_ahead, record)
+
+    def _begin(self, restart: Restart, sample: Sample) -> Plan[State]:
+        restart.state = State(restart.initial_centers)
+        restart.state.centers = self.method.first_centers(restart, sample)
+        return self.from_state(restart)
+
+    def _record(self, restart: Restart, totals: Totals, shift: float) -> None:
+        state, survey = restart.state, restart.survey
+        entry: dict[str, Any] = {
+            "iteration": state.n_iter,
+            "objective": totals.objective * survey.space.objective_scale,
+            "exact": totals.exact,
+            "shift": shift,
+            "passes": survey.data.passes,
+        }
+        if state.centers.size <= MAX_PATH_VALUES:
+            entry["centers"] = state.centers
+        state.history.append(entry)
+        if self.verbose:
+            print(
+                "iteration {iteration}: objective {objective:.8g}, shift {shift:.3g}, {passes} passes".format(**entry)
+            )

@@ -1,0 +1,1 @@
+"""A vector type for Numba, and the primitives on it."""

@@ -1,0 +1,148 @@
+"""Leaving a local optimum of K-means: add centres where the error is, and take away those least missed."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine import plans
+from peakmeans.engine.dataset import Dataset
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+from peakmeans.methods.kmeans.lloyd import Lloyd
+from peakmeans.methods.kmeans.seeding import greedy_seeds
+from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
+from peakmeans.statistics.lowest import Picked
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.totals import Totals
+
+#: A swap that gains less than this share of one cluster's mean error does not renew the search's patience.
+WORTHWHILE = 0.01
+#: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
+FAIR_PART = 0.1
+GENTLE_FAILURES = 4
+#: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
+SEEDING_WORK = 4e8
+
+
+class SwapSearch:
+    """A search on a sample, within a number of Lloyd steps. `data` is a session on that sample."""
+
+    def __init__(self, sample: Sample, data: Dataset, geometry: Geometry, rng: np.random.Generator, steps: int) -> None:
+        self.sample, self.data, self.geometry, self.rng = sample, data, geometry, rng
+        self.steps_left = steps
+        #: Every optimum that `improve` has met.
+        self._seen: list[Totals] = []
+        self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
+
+    def seed(self, k: int, given: NDArray | None = None) -> NDArray:
+        """Greedy k-means++ from the given centres, on as many rows as SEEDING_WORK allows."""
+        steps = max(1, k - (0 if given is None else len(given)))
+        rows = max(3 * k, int(SEEDING_WORK / (steps * (self.sample.values.shape[1] + 4))))
+        return greedy_seeds(self.sample.head(rows, distinct=k), k, self.rng, given)
+
+    def settle(self, centers: NDArray, max_steps: int = 30, gain: float = 2e-3) -> Totals:
+        """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
+        rule = gain_rule(gain / len(centers))
+        state = plans.run(self.data, iterate(State(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True))
+        self.steps_left -= state.n_iter + 2  # With the look at the rows that chose these centres.
+        assert state.totals is not None
+        return state.totals
+
+    def improve(self, best: Totals, patience: int) -> Totals:
+        """Swap many centres at a time while that pays, then fewer, until single swaps fail `patience` times."""
+        k = len(best.centers)
+        batch, failures, futile = max(1, k // 6), 0, 0
+        least_loss = self._losses(Centers(best.centers)).min()
+        for jump in itertools.cycle((False, True)):
+            if failures >= patience or futile == 2 or self.steps_left <= 0 or k == 1 or best.objective <= 0:
+                break
+            if failures >= GENTLE_FAILURES:
+                trial = self.settle(self._shake(best.centers, failures, jump))
+            else:
+                more = self.seed(k + batch, best.centers) if jump else self._split(best.centers, batch, failures // 2)
+                grown = self.settle(more, 3)
+                # Among well-separated clusters, neither kind of new centre comes near to paying for an old one.
+                futile = futile + 1 if best.objective - grown.objective < FAIR_PART * least_loss else 0
+                trial = best if futile else self.settle(self._prune(grown.centers, k))
+            if best.objective - trial.objective > WORTHWHILE * best.objective / k:
+                failures = 0
+            elif batch > 1:
+                batch //= 2
+            else:
+                failures += 1
+            self._seen += [best, trial]
+            if len(trial.centers) == k and trial.objective < best.objective:
+                best, least_loss = trial, self._losses(Centers(trial.centers)).min()
+        return best
+
+    def rivals(self, best: Totals, count: int) -> list[NDArray]:
+        """The centres of `best`, and of other optima so nearly as good that more rows might prefer them."""
+        found, noise = [best], 2 / np.sqrt(len(self.sample))
+        for other in sorted(self._seen, key=lambda totals: totals.objective):
+            if len(found) == count or other.objective > best.objective * (1 + noise):
+                break
+            if len(other.centers) == len(best.centers) and other.objective > found[-1].objective * (1 + 1e-3):
+                found.append(other)
+        return [totals.centers for totals in found]
+
+    def _shake(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
+        """A forced change, for when the least missed centre is always the one just added."""
+        k = len(centers)
+        if jump:
+            return self.seed(k, centers[self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]])
+        return np.delete(self._split(centers, 1, failures // 2), self.rng.integers(k), axis=0)
+
+    def promise(self, centers: NDArray, far: Picked, at_least: float) -> float:
+        """What a centre among the far rows would save, over what the least missed one does; 0 unless `at_least`."""
+        if len(centers) == 1:
+            return 0.0
+        rows = Sample(far.values, far.weights, far.positions, False)
+        grown = Centers(greedy_seeds(rows, len(centers) + 1, self.rng, centers))
+        saving = -far.keys.dot(far.weights) - grown.hard_sums(rows.block.values, rows.block.weights).objective
+        return float(saving / (self._losses(Centers(centers)).min() + 1e-12 * saving)) if saving > at_least else 0.0
+
+    def _losses(self, centers: Centers) -> NDArray:
+        """How much the objective would rise without each centre, were the others to stay where they are."""
+        labels, best, second = centers.nearest(self.sample.block.values)
+        return np.bincount(labels, (second - best) * self._weights, centers.k)
+
+    def _split(self, centers: NDArray, count: int, skip: int) -> NDArray:
+        """Add a twin to each of the centres with most error, a little way towards one of its farther rows.
+
+        In many dimensions a centre placed *on* a row would win no other; a twin takes half the cluster.
+        """
+        values, k = self.sample.block.values, len(centers)
+        labels, best, _ = Centers(centers).nearest(values)
+        errors = best * self._weights
+        cluster_errors = np.bincount(labels, errors, k)
+        worst = np.argsort(-cluster_errors, kind="stable")[: np.count_nonzero(cluster_errors)]
+        worst = np.roll(worst, -skip)[:count]
+        # The highest of error / Exp(1) is a draw in proportion to the error.
+        scores, highest = errors / self.rng.standard_exponential(len(errors)), np.zeros(k)
+        np.maximum.at(highest, labels, scores)
+        drawn, winners = np.zeros(k, np.intp), np.flatnonzero(scores == highest[labels])
+        drawn[labels[winners]] = winners
+        nudges = 0.05 * (values[drawn[worst]] - centers[worst])
+        grown = np.concatenate([centers, centers[worst] + nudges])
+        grown[worst] -= nudges
+        return grown
+
+    def _prune(self, centers: NDArray, k: int) -> NDArray:
+        """Keep `k` centres. Two neighbours each look spare while the other stays, so only one may go at a time."""
+        while (excess := len(centers) - k) > 0:
+            kernel = Centers(centers)
+            candidates = np.argsort(self._losses(kernel), kind="stable")[: 2 * excess]
+            keep = np.ones(len(centers), bool)
+            pinned: set[int] = set()
+            # A few at a time, since the distances of all would grow with the square of k.
+            groups = (centers[candidates[at : at + 64]] for at in range(0, len(candidates), 64))
+            rows = (row for group in groups for row in kernel.distances(frozen(group)))
+            for centre, distances in zip(candidates, rows, strict=True):
+                if excess and centre not in pinned:
+                    keep[centre], excess = False, excess - 1
+                    pinned.update(np.argsort(distances)[:3])
+            centers = centers[keep]
+        return centers

@@ -1,0 +1,171 @@
+"""A model's results for rows as they are stored: for `predict` and its kin, and for every writer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine.block import contiguous, prepare
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.job import Job
+from peakmeans.engine.visit import Visit
+from peakmeans.errors import InputError
+from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.scans import count_outside
+from peakmeans.methods.model import Model
+from peakmeans.sources.base import Rows, Source
+from peakmeans.sources.layout import pieces
+
+LARGEST_RESULT_BYTES = 2**24
+#: The fields that have a value for each cluster.
+PER_CLUSTER = ("membership", "distances")
+
+Results = dict[str, NDArray]
+
+
+@dataclass
+class Counts:
+    """Of the rows that have been labelled."""
+
+    #: The rows of each label.
+    sizes: NDArray
+    #: How many rows lack each feature.
+    missing: NDArray
+    n_skipped: int = 0
+    #: Rows with a feature below or above all of its training values.
+    n_outside: int = 0
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def check_some_labelled(self, source: Source) -> None:
+        """A result that is all -1 is never what the user wanted."""
+        if self.sizes.any():
+            return
+        if not self.missing.any():
+            raise InputError(f"No row of {source.name} can be labelled: each is a zero vector, which has no direction.")
+        worst = int(self.missing.argmax())
+        raise InputError(
+            f"No row of {source.name} can be labelled: {source.selection.mention(worst)} is missing in "
+            f"{self.missing[worst]:,} of {source.n_rows:,}. Fill it in, or fit a model without it."
+        )
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """Gives some of a model's `results` for every row, with -1 or NaN for one that is skipped."""
+
+    model: Model
+    #: The source's working dtype.
+    dtype: np.dtype
+    fields: tuple[str, ...] = ("label",)
+
+    def __call__(self, values: NDArray, counts: Counts | None = None) -> Results:
+        """If `counts` is given, these rows are added to it."""
+        rows, model, space = contiguous(values, self.dtype), self.model, self.model.schema.space
+        # Most rows are clean, and checking them first would cost a third as much again.
+        only_labels = self.fields == ("label",) and space.view is None
+        if only_labels and (labels := model.unchecked_labels(frozen(rows))) is not None:
+            self._count_outside(frozen(rows), counts)
+            results = {"label": labels}
+        else:
+            block = prepare(rows, None, self.dtype, not np.may_share_memory(rows, values))
+            # The ranges are in the data's units, except that the cosine metric knows only unit vectors.
+            self._count_outside(block.values, None if space.spherical else counts)
+            block = block.through(space.view)
+            self._count_outside(block.values, counts if space.spherical else None)
+            if counts is not None and block.missing is not None:
+                counts.missing += block.missing
+            found, results = model.results(block.values, self.fields), {}
+            for name in self.fields:
+                typed = found[name].astype(self.layout(name)[0], copy=False)
+                results[name] = block.spread(typed, -1 if name == "label" else np.nan)
+        if counts is not None and "label" in results:
+            tally = np.bincount(results["label"] + 1, minlength=model.n_clusters + 1)
+            counts.n_skipped += int(tally[0])
+            counts.sizes += tally[1:]
+        return results
+
+    def only(self, values: NDArray) -> NDArray:
+        """The result of a labeller that has one field."""
+        [result] = self(values).values()
+        return result
+
+    def layout(self, field: str) -> tuple[np.dtype, tuple[int, ...]]:
+        """The type and shape of one row's value."""
+        dtype = np.float64 if field == "distances" and self._past_float32 else self.dtype
+        return np.dtype(np.int32 if field == "label" else dtype), (self.model.n_clusters,) * (field in PER_CLUSTER)
+
+    def no_counts(self) -> Counts:
+        return Counts(np.zeros(self.model.n_clusters, np.int64), np.zeros(self.model.schema.n_features, np.int64))
+
+    @property
+    def most_rows(self) -> int:
+        """How many rows' results may be held at once."""
+        width = self.model.n_clusters if set(PER_CLUSTER) & set(self.fields) else 1
+        return max(1, LARGEST_RESULT_BYTES // (width * self.dtype.itemsize))
+
+    def bounded(self, stream: Iterable[Rows]) -> Iterator[Rows]:
+        """The same rows in pieces of at most `most_rows`."""
+        for rows in stream:
+            yield from map(rows.cut, pieces(len(rows.values), self.most_rows))
+
+    def per_row(self, data: Dataset) -> Any:
+        """The one field, shaped like the source: a NumPy array if that is in memory, else a lazy Dask array."""
+        [field], source = self.fields, data.source
+        dtype, tail = self.layout(field)
+        if not source.in_memory:
+            return source.wrap(data.lazy(self.only, dtype, *tail), field)
+        out = np.empty(source.shape + tail, dtype)
+        # The rows and the result are both here, so a cluster could only add copying.
+        here = Dataset(source, local=True)
+        here.reduce(_Fill(self, out))
+        if not out.flat[0] >= 0 and not (out >= 0).any():
+            self._counts_of(source).check_some_labelled(source)
+        return source.wrap(out, field)
+
+    def _counts_of(self, source: Source) -> Counts:
+        counts, labeller = self.no_counts(), Labeller(self.model, self.dtype)
+        for partition in source.partitions:
+            for rows in partition.read():
+                labeller(rows.values, counts)
+        return counts
+
+    def _count_outside(self, rows: NDArray, counts: Counts | None) -> None:
+        if counts is not None and (ranges := self.model.schema.ranges) is not None:
+            counts.n_outside += count_outside(rows, frozen(np.ascontiguousarray(ranges, np.float64)))
+
+    @cached_property
+    def _past_float32(self) -> bool:
+        return self.model.schema.space.overflows_float32 or bool(np.abs(self.model.centers.points).max() > 1e35)
+
+
+class _Fill(Job[None]):
+    name = "label"
+    #: Rows are taken in pieces whose results stay in cache.
+    PIECE_VALUES = 2**19
+
+    def __init__(self, labeller: Labeller, out: NDArray) -> None:
+        self.labeller, self.out, self.cost = labeller, out, labeller.model.centers.k + 8
+
+    def visit(self, visit: Visit) -> None:
+        region = visit.partition.region
+        target = self.out[region]
+        flat = target.reshape(-1, *self.out.shape[len(region) :])
+        step = max(1024, self.PIECE_VALUES // (self.labeller.model.schema.n_features + flat[0].size))
+        done = 0
+        for rows in visit.rows():
+            for start in range(0, len(rows.values), step):
+                result = self.labeller.only(rows.values[start : start + step])
+                flat[done : done + len(result)] = result
+                done += len(result)
+        if not target.flags.c_contiguous:
+            target[:] = flat.reshape(target.shape)
+
+    def merge(self, left: None, right: None) -> None:
+        return None

@@ -1,0 +1,1 @@
+"""Plain arrays, and the decoding of any stored array into rows."""

@@ -1,0 +1,177 @@
+"""From a block of an array, as stored, to rows of features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.errors import InputError
+from peakmeans.sources.base import Region, Rows, working_dtype
+from peakmeans.sources.layout import piece_rows, pieces
+from peakmeans.sources.options import Options, Selection
+
+# float32 keeps 24 bits, which leaves 6 below the step of a packed value up to this many steps from zero.
+FLOAT32_STEPS = 2**18
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How stored numbers stand for values: CF's sentinels, scale and offset."""
+
+    missing: tuple[float, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+    unsigned: bool = False
+
+    def dtype(self, stored: np.dtype) -> np.dtype:
+        if stored.kind != "f" and abs(self.offset) > FLOAT32_STEPS * abs(self.scale):
+            return np.dtype(np.float64)
+        return working_dtype(stored)
+
+    def unpack(self, stored: NDArray, out: NDArray) -> None:
+        as_unsigned = self.unsigned and stored.dtype.kind == "i"
+        numbers = stored.view(stored.dtype.str.replace("i", "u")) if as_unsigned else stored
+        np.copyto(out, numbers, casting="unsafe")
+        if self.scale != 1:
+            out *= self.scale
+        if self.offset:
+            out += self.offset
+        for sentinel in self.missing:
+            # A Python number is compared in the stored type, as it was rounded when stored.
+            with np.errstate(over="ignore"):
+                np.copyto(out, np.nan, where=stored == sentinel)
+
+
+PLAIN = Packing()
+
+
+def sentinels(*values: Any) -> tuple[float, ...]:
+    """The distinct numbers among declared missing values, each None, a number or several."""
+    try:
+        numbers = [number for value in values if value is not None for number in np.ravel(value).tolist()]
+        numbers = [float(number) if isinstance(number, str) else number for number in numbers if number is not None]
+        return tuple(
+            {int(x) if float(x).is_integer() and abs(x) < 2**63 else x: None for x in numbers if not math.isnan(x)}
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"nodata must be a number, not {[v for v in values if v is not None]}.") from None
+
+
+def declared_packing(attrs: Mapping[str, Any], nodata: float | None) -> Packing:
+    declared = (attrs.get(name) for name in ("_FillValue", "missing_value", "nodata", "nodatavals"))
+    scale, offset = (np.asarray(attrs.get(*pair)).item() for pair in (("scale_factor", 1), ("add_offset", 0)))
+    unsigned = str(attrs.get("_Unsigned")).lower() == "true"
+    return Packing(sentinels(nodata, *declared), float(scale), float(offset), unsigned)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Where an array's features lie, which of them are wanted, and how they are packed."""
+
+    #: None for an array that is a single feature.
+    axis: int | None
+    n_features: int
+    dtype: np.dtype
+    columns: tuple[int, ...] | None = None
+    packing: Packing = PLAIN
+    #: The stored array's shape.
+    shape: tuple[int, ...] = ()
+
+    @property
+    def features(self) -> Selection:
+        labels = tuple(map(str, self.columns or ()))
+        width = None if self.axis is None or not self.shape else self.shape[self.axis]
+        return Selection(self.n_features, "positions", labels or None, len(self.shape), self.axis, width)
+
+    def row_axes(self, per_axis: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(value for axis, value in enumerate(per_axis) if axis != self.axis)
+
+    def selection(self, region: Region, features: Any = slice(None)) -> tuple[Any, ...]:
+        return region if self.axis is None else (*region[: self.axis], features, *region[self.axis :])
+
+    def flatten(self, block: NDArray) -> NDArray:
+        """Rows by stored features, as a view where the memory order allows one."""
+        if self.axis is None:
+            return block.reshape(-1, 1)
+        if self.axis == block.ndim - 1:
+            return block.reshape(-1, block.shape[-1])
+        return np.moveaxis(block, self.axis, 0).reshape(block.shape[self.axis], -1).T
+
+    def rows(self, block: NDArray) -> Iterator[Rows]:
+        stored = self.flatten(block)
+        for piece in pieces(len(stored), piece_rows(self.n_features, self.dtype, converted=self.converts(stored))):
+            yield Rows(self.decode(stored[piece]))
+
+    def converts(self, stored: NDArray) -> bool:
+        """Whether these rows need a copy, here or in the engine, before a kernel can take them."""
+        return self.packing != PLAIN or stored.dtype != self.dtype or not self.axis
+
+    def decode(self, stored: NDArray) -> NDArray:
+        if self.columns is not None:
+            stored = stored[:, self.columns]
+        masked = type(stored) is not np.ndarray and hasattr(stored, "mask")
+        if self.packing == PLAIN and not masked and stored.dtype.isnative:
+            return stored
+        values = np.empty_like(stored, self.dtype, subok=False)
+        self.packing.unpack(np.asarray(stored), values)
+        if masked:
+            values[np.ma.getmaskarray(stored)] = np.nan
+        return values
+
+
+def check_real(dtype: np.dtype, name: str) -> None:
+    if dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} is {dtype}. Pass its parts as two features.")
+    if dtype.kind not in "biuf":
+        raise InputError(f"Only numbers can be clustered, and {name} holds {dtype}.")
+
+
+def check_not_empty(shape: tuple[int, ...], n_features: int, name: str) -> None:
+    if 0 in shape:
+        missing = "sample" if n_features else "feature"
+        raise InputError(f"Found {name} with 0 {missing}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def plain_decoder(name: str, shape: tuple[int, ...], dtype: np.dtype, options: Options) -> Decoder:
+    """For an array whose axes have no names."""
+    options.refuse(f"{name}, which has no named columns", "keep", "weights", "variable")
+    check_real(dtype, name)
+    axis = _feature_axis(name, shape, options.feature_axis_of(shape))
+    check_not_empty(shape, shape[axis], name)
+    chosen = options.columns_of(shape[axis])
+    columns = None if chosen is None else column_numbers(chosen, shape[axis], name)
+    packing = PLAIN if options.nodata is None else Packing(sentinels(options.nodata))
+    return Decoder(axis, len(columns) if columns else shape[axis], working_dtype(dtype), columns, packing, tuple(shape))
+
+
+def column_numbers(columns: Sequence[Any], width: int, name: str) -> tuple[int, ...]:
+    for column in columns:
+        if not _is_index(column, width):
+            raise InputError(f"There is no column {column!r} in {name}: they are numbered 0 to {width - 1}.")
+    return tuple(int(column) % width for column in columns)
+
+
+def _feature_axis(name: str, shape: tuple[int, ...], feature_dim: str | int | None) -> int:
+    if len(shape) < 2:
+        raise InputError(
+            f"Expected 2D array, got {len(shape)}D array instead ({name}, shape {shape}). Reshape your data "
+            "with reshape(-1, 1) if it is one feature, or reshape(1, -1) if it is one row."
+        )
+    if feature_dim is None and len(shape) == 2:
+        return 1
+    if feature_dim is None or not _is_index(feature_dim, len(shape)):
+        raise InputError(
+            f"Found {name} with dim {len(shape)} (shape {shape}). "
+            f"Give the number of the axis that holds the features as feature_dim, from 0 to {len(shape) - 1}."
+        )
+    return int(feature_dim) % len(shape)
+
+
+def _is_index(value: Any, length: int) -> bool:
+    """Digits count too, since the command line gives text."""
+    return str(value).removeprefix("-").isdecimal() and -length <= int(value) < length

@@ -1,0 +1,1 @@
+"""Arrays with named dimensions: rasters, cubes and volumes."""

@@ -1,0 +1,61 @@
+"""xarray's DataArrays and Datasets, in memory or lazy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from peakmeans.sources.arrays.dask_array import DaskArraySource
+from peakmeans.sources.arrays.decoding import Decoder
+from peakmeans.sources.arrays.memory import ArraySource
+from peakmeans.sources.base import Source
+from peakmeans.sources.grids.plan import plan_raster
+from peakmeans.sources.options import Options
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.weights import with_weights
+
+
+def open_data_array(array: Any, options: Options) -> Source:
+    options.refuse("a DataArray", "variable")
+    name = "values" if array.name is None or array.name in array.coords else array.name
+    source = open_dataset(array.to_dataset(name=name), replace(options, variable=name), "the DataArray")
+    if array.name is None and source.feature_names == (name,):
+        source.selection = replace(source.selection, naming="positions", labels=None)
+    return source
+
+
+def open_dataset(dataset: Any, options: Options, name: str = "the Dataset") -> Source:
+    plan = plan_raster(name, dataset, options)
+    arrays = [_lazy_if_stored(dataset[variable]) for variable in plan.decoders]
+    decoders = list(plan.decoders.values())
+    if len(arrays) == 1:
+        values, decoder = arrays[0].data, decoders[0]
+    else:
+        dtype = np.result_type(*(decoder.dtype for decoder in decoders))
+        bands = [array.transpose(*plan.coordinates.dims).data for array in arrays]
+        # NumPy hands this to Dask if a band is lazy.
+        values = np.stack([_unpacked(band, d, dtype) for band, d in zip(bands, decoders, strict=True)])
+        decoder = Decoder(0, len(arrays), dtype)
+    source = DaskArraySource(values, decoder) if hasattr(values, "rechunk") else ArraySource(values, None, decoder)
+    source.name = name
+    if not source.locations and isinstance(path := dataset.encoding.get("source"), str) and "://" not in path:
+        source.locations += (Location(path),)
+    plan.describe(source)
+    return source if options.weights is None else with_weights(source, _lazy_if_stored(dataset[options.weights]))
+
+
+def _lazy_if_stored(array: Any) -> Any:
+    """`.data` would load an array that xarray opened without Dask."""
+    if array.chunks is None and not array.variable._in_memory:
+        preferred = array.encoding.get("preferred_chunks", {})
+        return array.chunk({dim: preferred.get(dim, "auto") for dim in array.dims})
+    return array
+
+
+def _unpacked(band: Any, decoder: Decoder, dtype: np.dtype) -> Any:
+    decode = replace(decoder, dtype=dtype).decode
+    if hasattr(band, "map_blocks"):
+        return band.map_blocks(decode, meta=decode(np.empty((0,) * band.ndim, band.dtype)))
+    return decode(band)

@@ -1,0 +1,1 @@
+"""Paths, URLs and credentials, for every reader and writer."""

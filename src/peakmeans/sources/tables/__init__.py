@@ -1,0 +1,1 @@
+"""Data in named columns: Parquet, text files, and frames."""

@@ -1,0 +1,152 @@
+"""Parquet files, folders and globs. Every footer is read, so no file's schema is imposed on another."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from peakmeans.errors import InputError
+from peakmeans.sources.base import LARGEST_PARTITION_BYTES, Partition, Region, Rows, Source, cells_holding
+from peakmeans.sources.layout import chunked_grid, regions, spans
+from peakmeans.sources.options import Options
+from peakmeans.sources.storage.files import Files
+from peakmeans.sources.storage.location import Location, unless_forbidden
+from peakmeans.sources.tables.parquet_file import RowRange, opened
+from peakmeans.sources.tables.parts import Part, describe
+from peakmeans.sources.tables.plan import TablePlan, plan_table
+from peakmeans.sources.tables.rows import TableBatch, commonest_length, first_length, table_rows
+
+BATCH_BYTES = 2**22
+COLUMN_BYTES = 2**16
+PROBE_ROWS = 256
+CONCURRENT_FOOTERS = 16
+
+
+class Footer(NamedTuple):
+    location: Location
+    part: Part
+    #: The row at which each row group begins, and last the number of rows.
+    bounds: tuple[int, ...]
+
+
+class Readable(Protocol):
+    """Consecutive rows of one file."""
+
+    def read(self, columns: Sequence[str], batch_rows: int, row_bytes: int) -> Iterator[TableBatch]: ...
+
+
+class ParquetPartition(Partition):
+    def __init__(self, region: Region, runs: Sequence[Readable], plan: TablePlan) -> None:
+        self.region, self.runs, self.plan = region, runs, plan
+
+    def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
+        row_bytes = self.plan.n_features * self.plan.dtype.itemsize
+        # Each column of a batch has a fixed cost, so a wide table needs bigger batches.
+        batch_bytes = min(max(BATCH_BYTES, len(self.plan.features) * COLUMN_BYTES), LARGEST_PARTITION_BYTES)
+        columns, batch_rows = self.plan.needed(carried), max(1, batch_bytes // row_bytes)
+        stream = (batch for run in self.runs for batch in run.read(columns, batch_rows, row_bytes))
+        return table_rows(self.plan, stream, self.n_rows, carried)
+
+
+class ParquetSource(Source):
+    def __init__(self, files: Files, footers: Sequence[Footer], plan: TablePlan) -> None:
+        self.name, self.locations = files.given.name, files.locations
+        self._files, self._footers, self._plan, self._version = files, footers, plan, uuid.uuid4().hex
+        plan.describe(self)
+        self._starts = list(itertools.accumulate((footer.bounds[-1] for footer in footers), initial=0))
+        self._groups = tuple(b - a for footer in footers for a, b in itertools.pairwise(footer.bounds) if b > a)
+        self.grid = chunked_grid((self._groups,), self.n_features, self.dtype)
+        self.partitions = [self._partition(rows) for (rows,) in regions(self.grid)]
+
+    def _partition(self, rows: slice) -> Partition:
+        runs = []
+        for number in overlapping(self._starts, rows.start, rows.stop):
+            location, part, bounds = self._footers[number]
+            start = max(rows.start - self._starts[number], 0)
+            stop = min(rows.stop - self._starts[number], part.n_rows)
+            groups = overlapping(bounds, start, stop)
+            runs.append(
+                RowRange(location, self._version, part.n_rows, part.implied, groups, bounds[groups[0]], start, stop)
+            )
+        return ParquetPartition((rows,), runs, self._plan)
+
+    def fingerprint(self) -> str:
+        return self._files.fingerprint()
+
+    def covering(self, positions: Sequence[int]) -> Sequence[Partition]:
+        """In each row group, from the first wanted row to the last: reading stops there."""
+        groups, ordered = spans(self._groups), np.sort(positions)
+        found = []
+        for number in cells_holding((self._groups,), positions):
+            first, last = np.searchsorted(ordered, [groups[number].start, groups[number].stop])
+            found.append(self._partition(slice(int(ordered[first]), int(ordered[last - 1]) + 1)))
+        return found
+
+
+def overlapping(bounds: Sequence[int], start: int, stop: int) -> range:
+    return range(bisect.bisect_right(bounds, start) - 1, bisect.bisect_left(bounds, stop))
+
+
+def read_footer(location: Location, keys: dict[str, Any]) -> Footer:
+    with opened(location) as file:
+        lengths = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
+        bounds = tuple(itertools.accumulate(lengths, initial=0))
+        return Footer(location, describe(location.name, bounds[-1], file.schema_arrow, keys), bounds)
+
+
+def _folders_above(files: Files) -> list[Location]:
+    """Those that could be the top of a table, which a partition's folder cannot."""
+    given, folders = files.given, {path.rpartition("/")[0] for path in files.details}
+    if given.is_local:
+        folders |= {os.path.realpath(folder).replace(os.sep, "/") for folder in folders}
+    found = set()
+    for folder in folders:
+        # A URL's scheme is no folder.
+        while folder and not folder.endswith(":/") and folder not in found:
+            found.add(folder)
+            folder = folder.rpartition("/")[0]
+    return [given.at(folder) for folder in sorted(found) if "=" not in folder.rpartition("/")[2]]
+
+
+def _refuse_versioned_table(folder: Location) -> None:
+    """Only such a table's log knows which of its files and rows are current."""
+    fs, metadata, kind = folder.fs, (folder / "metadata").path, None
+    with folder.reading(), unless_forbidden():
+        if fs.exists((folder / "_delta_log").path):
+            kind, way = "a Delta", "deltalake.DeltaTable(path).to_pyarrow_dataset()"
+        elif fs.exists((folder / ".hoodie").path):
+            kind, way = "a Hudi", "a pyarrow dataset or table of its current rows"
+        elif fs.exists(metadata) and any(".metadata.json" in name for name in fs.ls(metadata, detail=False)):
+            kind, way = "an Iceberg", "a pyarrow dataset or table of its current rows, such as table.scan().to_arrow()"
+    if kind:
+        raise InputError(
+            f"{folder.name} is {kind} table, whose files also hold deleted rows. "
+            f"In Python, pass {way}. Otherwise export it to plain Parquet."
+        )
+
+
+def open_parquet(files: Files, options: Options) -> Source:
+    given = files.given
+    with ThreadPoolExecutor(1 if given.is_local else CONCURRENT_FOOTERS) as pool:
+        if not files.is_single:
+            list(pool.map(_refuse_versioned_table, _folders_above(files)))
+        footers = [
+            footer for footer in pool.map(read_footer, files.each(), files.partition_keys()) if footer.part.n_rows
+        ]
+
+    def lengths(column: str) -> Iterator[int]:
+        for footer in footers:
+            with opened(footer.location, pre_buffer=False, buffer_size=2**16) as file:
+                for data in file.iter_batches(PROBE_ROWS, columns=[column], use_threads=False):
+                    yield commonest_length(data[column])
+
+    parts = [footer.part for footer in footers]
+    plan = plan_table(given.name, parts, options, lambda column: first_length(lengths(column), column, given.name))
+    return ParquetSource(files, footers, plan)

@@ -1,0 +1,72 @@
+"""Reading a run of rows from one Parquet file."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from peakmeans.errors import InputError
+from peakmeans.sources.storage.location import Location
+from peakmeans.sources.tables.parts import Implied
+from peakmeans.sources.tables.rows import TableBatch
+
+STREAM_BUFFER_BYTES = 2**22
+LARGEST_PREFETCH_BYTES = 2**26
+MANY_ROW_GROUPS = 16
+
+# Each partition of a file with many row groups would otherwise parse its whole long footer again.
+_last_footer = threading.local()
+
+
+@contextlib.contextmanager
+def opened(location: Location, **settings: Any) -> Iterator[pq.ParquetFile]:
+    with location.reading():
+        file = pa.OSFile(location.path) if location.is_local else location.open()
+        with file:
+            yield pq.ParquetFile(file, page_checksum_verification=True, **settings)
+
+
+@dataclass(frozen=True, repr=False)
+class RowRange:
+    """Rows `start` to `stop` of a file, which lie in `groups`. The first of those begins at `group_start`."""
+
+    location: Location
+    #: Tells this state of the file from any other.
+    version: str
+    file_rows: int
+    implied: Implied
+    groups: range
+    group_start: int
+    start: int
+    stop: int
+
+    def read(self, columns: Sequence[str], batch_rows: int, row_bytes: int) -> Iterator[TableBatch]:
+        key = (self.location.path, self.version)
+        known = getattr(_last_footer, "entry", (None, None))
+        # Prefetching joins a remote file's requests, but holds whole row groups in memory.
+        prefetch = not self.location.is_local and (self.stop - self.group_start) * row_bytes <= LARGEST_PREFETCH_BYTES
+        with opened(
+            self.location,
+            metadata=known[1] if known[0] == key else None,
+            pre_buffer=prefetch,
+            buffer_size=0 if prefetch else max(STREAM_BUFFER_BYTES // len(columns), 2**14),
+        ) as file:
+            if file.metadata.num_rows != self.file_rows:
+                raise InputError(f"{self.location.name} has changed since it was opened. Open the data again.")
+            if file.num_row_groups >= MANY_ROW_GROUPS:
+                _last_footer.entry = key, file.metadata
+            position = self.group_start
+            for data in file.iter_batches(batch_rows, list(self.groups), columns, use_threads=False):
+                batch = TableBatch(data, self.location.name, position, self.implied)
+                first, last = self.start - position, self.stop - position
+                position += len(data)
+                if first < len(data):
+                    yield batch if first <= 0 and last >= len(data) else batch.cut(max(first, 0), last)
+                if position >= self.stop:
+                    return
