@@ -135,7 +135,11 @@ class Modelling:
         if (text := vars(self).get("init", "auto")).lower() in START_NAMES.split(", ") or text.startswith("["):
             return None
         place = model_file_at(reading.locate(text, data))
-        return place if place.basename.endswith(".pkm") else None
+        with place.reading():
+            # A model is a ZIP file of any name. Zipped centres are known by their suffix.
+            unnamed = not place.basename.lower().endswith(".zip") and place.fs.isfile(place.path)
+            is_model = place.basename.endswith(".pkm") or (unnamed and place.fs.head(place.path, 4) == b"PK\3\4")
+        return place if is_model else None
 
     def open(self, reading: Reading, data: str) -> "Dataset":
         """The data, read as that of the model which --init names was."""
@@ -159,7 +163,7 @@ class Estimating(Iterating):
     """All of the estimators' parameters but `n_clusters`."""
 
     init: Annotated[
-        str, _text("NAME|FILE", f"The start: {START_NAMES}, or the centres. Settings follow colons: inofrep:bins=30.")
+        str, _text("NAME|FILE", f"The start: {START_NAMES}, centres or a model. With settings: inofrep:bins=30.")
     ] = "auto"
     n_init: Annotated[str, _text("N", "Restarts. auto is 10 for random and elagha, and otherwise 1.")] = "auto"
     algorithm: Annotated[str, _text("NAME", "lloyd (K-means) and bezdek (FCM) make one pass an iteration.")] = "auto"

@@ -38,9 +38,13 @@ def hints_on(survey: Survey) -> Iterator[Hint]:
     for end, feature in np.argwhere((ends[..., None] == SENTINELS).any(axis=-1))[:8]:
         value, column = ends[end, feature], survey.sample.values[:, feature]
         others = column[column != value]
-        if len(others) and 0 < SENTINEL_GAP * np.ptp(others) < np.abs(others - value).min():
+        if not len(others) or not np.ptp(others):
+            continue
+        # Among incomes, -999 is not far out, but it recurs and is the only negative value.
+        only_negative = value < 0 <= others.min() and len(column) - len(others) > 1
+        if only_negative or SENTINEL_GAP * np.ptp(others) < np.abs(others - value).min():
             yield Hint(
-                f"{names[feature]} holds {value:g}, far from its other values. "
+                f"{names[feature]} holds {value:g}, apart from its other values. "
                 f"If that marks missing data, add `nodata={value:g}`.",
                 misreading=True,
             )

@@ -20,9 +20,11 @@ from numpy.typing import NDArray
 from peakmeans.engine import plans
 from peakmeans.engine.job import Together
 from peakmeans.errors import InputError, WriteError
+from peakmeans.features.matching import matched_centers, matched_metric
 from peakmeans.features.survey import Survey
 from peakmeans.fitting.restarts import Driver
 from peakmeans.init.base import InitialCenters, Start
+from peakmeans.init.given import Given
 from peakmeans.methods.loop import State
 from peakmeans.methods.method import Restart
 from peakmeans.sources.base import Source
@@ -51,9 +53,13 @@ class Storage(Protocol):
 
 class Checkpoint:
     def __init__(self, storage: Storage, settings: Mapping[str, Any]) -> None:
-        self._storage = storage
-        self._tree: dict[str, Any] = {"settings": {name: _text(value) for name, value in settings.items()}}
-        self._tree |= {"moments": None, "checksum": None, "initial_centers": None, "orders_clusters": True}
+        self._storage, self._settings = storage, dict(settings)
+        self._tree: dict[str, Any] = {
+            "moments": None,
+            "checksum": None,
+            "initial_centers": None,
+            "orders_clusters": True,
+        }
         # A stage is one run of every restart. FCM has a further one for each m that it falls back to.
         self._tree |= {"passes": 0.0, "stages": []}
         self._stage, self._unsaved, self._next_write = -1, False, 0.0
@@ -66,6 +72,11 @@ class Checkpoint:
 
     def open(self, source: Source, fingerprint: str, seed: int) -> int:
         """Read what was saved, and refuse it if it is for other settings or visibly other data. Returns its seed."""
+        # Frames are compared in the features' order, so that their columns' names count and their order does not.
+        settings = self._settings | {"metric": matched_metric(self._settings.get("metric"), source.selection)}
+        if isinstance(start := settings.get("init"), Given):
+            settings["init"] = Given(matched_centers(start.centers, source.selection))
+        self._tree["settings"] = {name: _text(value) for name, value in settings.items()}
         data = [source.shape, source.n_features, source.dtype.name, source.feature_names]
         self._tree |= {"source": _text([*data, fingerprint]), "seed": seed}
         if (saved := self._storage.read()) is None:

@@ -111,9 +111,7 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
         labelled = chosen is None and any(_dims(array) for _, array in group.arrays())
         members = {} if chosen is not None or labelled else dict(_members(group))
     if chosen is not None:
-        source = _open_node(chosen, location / str(options.variable), replace(options, variable=None))
-        source.selection = replace(source.selection, variable=options.variable)
-        return source
+        return _open_member(chosen, str(options.variable), location, options)
     if labelled:
         return _open_raster(group, location, options)
     matrices = sorted(
@@ -122,11 +120,17 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
         if getattr(node, "ndim", 0) >= 2 or node.attrs.get("encoding-type") == "csr_matrix"
     )
     if options.variable is None and len(matrices) == 1:
-        return _open_node(members[matrices[0]], location / matrices[0], options)
+        return _open_member(members[matrices[0]], matrices[0], location, options)
     if not matrices:
         raise InputError(f"The Zarr group {location.name} holds no array of two or more dimensions.")
     fault = "holds several arrays" if options.variable is None else f"has no array {options.variable!r}"
     raise InputError(f"The Zarr group {location.name} {fault}. Choose one with `variable`: {listed(matrices)}.")
+
+
+def _open_member(node: Any, path: str, group: Location, options: Options) -> Source:
+    source = _open_node(node, group / path, replace(options, variable=None))
+    source.selection = replace(source.selection, variable=path)
+    return source
 
 
 def _open_raster(group: zarr.Group, location: Location, options: Options) -> Source:
