@@ -62,6 +62,14 @@ def test_a_model_as_init_keeps_its_cluster_numbers():
         pm.KMeans(4, init=first).fit(FRAME)
 
 
+def test_a_model_as_init_reads_an_array_as_it_predicts_it():
+    values = FRAME.to_numpy()
+    for data in (pm.open_dataset(values, columns=[1, 0]), pd.DataFrame(values)[[1, 0]]):
+        first = pm.KMeans(3, init=CENTERS[:, [1, 0]]).fit(data)
+        second = pm.KMeans(3, init=first).fit(values[:, [1, 0]])
+        np.testing.assert_array_equal(second.initial_centers_, first.cluster_centers_)
+
+
 @pytest.mark.parametrize("name", ["init", "metric"])
 def test_a_frame_survives_a_checkpoint_and_its_names_count(name):
     norm = pd.DataFrame(np.diag([1.0, 2, 3]), FRAME.columns, FRAME.columns)

@@ -34,6 +34,8 @@ def matched_centers(centers: Any, features: Selection, own: Selection | None = N
         if not hasattr(centers, "columns"):
             return centers
         own = _labelled(centers.columns)
+    elif features.naming == "positions" and (own.naming, own.width) != ("positions", features.width):
+        return np.asarray(centers)  # The model takes such an array in the array's own order, as `predict` does.
     order = feature_order(own, features, "the given centres have")
     return np.asarray(centers) if order is None else np.asarray(centers)[:, order]
 
