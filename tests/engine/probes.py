@@ -126,7 +126,7 @@ def fill_to(nbytes, dask_worker):
 
 
 def cached_bytes():
-    from peakmeans.engine.holdings import BLOCKS
+    from peakmeans.engine.memory import BLOCKS
 
     return BLOCKS.used
 
@@ -143,9 +143,9 @@ def eventually(condition, seconds=30):
 
 
 def _held(dask_worker):
-    from peakmeans.engine import holdings, on_worker
+    from peakmeans.engine import memory, on_worker
 
-    return len(on_worker.HELD) + holdings.BLOCKS.used + holdings.MEMOS.used + len(dask_worker.state.tasks)
+    return len(on_worker.CACHES) + memory.BLOCKS.used + memory.MEMOS.used + len(dask_worker.state.tasks)
 
 
 def is_clean(client):

@@ -15,7 +15,7 @@ from distributed import Client, get_task_stream
 from engine.probes import CHUNK_ROWS, RowsByProcess, bits
 
 import peakmeans as pm
-from peakmeans.engine.holdings import BLOCKS
+from peakmeans.engine.memory import BLOCKS
 from peakmeans.errors import ClusterError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import peakmeans as pm
-from peakmeans.engine import holdings, progress
-from peakmeans.engine.batch import RETRY_WAITS, Order, Outcome, join
-from peakmeans.engine.holdings import BLOCKS
+from peakmeans.engine import memory, progress
+from peakmeans.engine.batch import RETRY_WAITS, Order, PartialResult, join
+from peakmeans.engine.memory import BLOCKS
 from peakmeans.engine.placement import Placement, cut, place
 from peakmeans.errors import InputError, ReadError
 from peakmeans.statistics.moments import MomentsOf
@@ -37,7 +37,7 @@ def fold_in_pairs(items):
 @quick
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=70), st.randoms(use_true_random=False))
 def test_any_sharing_of_partitions_merges_like_a_plain_fold(owners, random):
-    order, outcomes = Order(Brackets(), None, len(owners)), [Outcome() for _ in range(6)]
+    order, outcomes = Order(Brackets(), None, len(owners)), [PartialResult() for _ in range(6)]
     for number in random.sample(range(len(owners)), len(owners)):
         outcomes[owners[number]].add(order, 0, number, str(number))
     whole = join(order, join(order, *outcomes[3:]), *outcomes[:3])
@@ -45,7 +45,7 @@ def test_any_sharing_of_partitions_merges_like_a_plain_fold(owners, random):
 
 
 def test_a_run_of_neighbours_leaves_few_results():
-    order, outcome = Order(Brackets(), None, 5000), Outcome()
+    order, outcome = Order(Brackets(), None, 5000), PartialResult()
     for number in range(1, 4095):
         outcome.add(order, 0, number, "")
     assert len(outcome.subtrees) == 22
@@ -70,10 +70,10 @@ def test_uneven_cached_shares_are_evened_only_once_waiting_has_cost_more(probed)
 
     def shares():
         batches = placement.batches(RowsByProcess(cost=100), range(CHUNKS), threads, trusting=True)
-        return Counter(batch.worker for batch in batches for _ in batch.recipes)
+        return Counter(batch.worker for batch in batches for _ in batch.partitions)
 
     shares()
-    placement.learn(Outcome(homes={number: ("a" if number < 6 else "b", True) for number in range(CHUNKS)}))
+    placement.learn(PartialResult(homes={number: ("a" if number < 6 else "b", True) for number in range(CHUNKS)}))
     rounds = [shares() for _ in range(200)]
     assert rounds[:20] == [{"a": 6, "b": 2}] * 20
     assert {"a": 4, "b": 4} in rounds
@@ -81,23 +81,23 @@ def test_uneven_cached_shares_are_evened_only_once_waiting_has_cost_more(probed)
 
 @pytest.mark.parametrize(("cache", "kept"), [(0, 0), (3 * CHUNK_BYTES + 5, 3), ("auto", CHUNKS)])
 def test_the_cache_keeps_a_fixed_part_within_its_budget(probed, cache, kept):
-    before = holdings.BLOCKS.used
+    before = memory.BLOCKS.used
     with pm.open_dataset(probed.array, cache=cache if cache in (0, "auto") else cache + before).session() as data:
         for _ in range(3):
             assert data.reduce(RowsByProcess()).total() == len(probed.rows)
-        assert holdings.BLOCKS.used - before == kept * CHUNK_BYTES
+        assert memory.BLOCKS.used - before == kept * CHUNK_BYTES
     assert sorted(probed.reads().values()) == [1] * kept + [3] * (CHUNKS - kept)
-    assert holdings.BLOCKS.used == before
+    assert memory.BLOCKS.used == before
 
 
 def test_a_memo_that_does_not_fit_is_left_empty():
-    before = holdings.MEMOS.used
-    memo = holdings.Memo(before + 100)
+    before = memory.MEMOS.used
+    memo = memory.Memo(before + 100)
     memo.put("slot", "small", 80)
     memo.put("other", "too much", 30)
     assert (memo.get("slot"), memo.get("other")) == ("small", None)
     del memo
-    assert holdings.MEMOS.used == before
+    assert memory.MEMOS.used == before
 
 
 def test_counted_passes_are_the_reads_of_each_chunk(probed):

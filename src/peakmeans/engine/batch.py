@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from peakmeans.engine.holdings import Holdings
+from peakmeans.engine.cache import Cache
 from peakmeans.engine.job import Job
-from peakmeans.engine.visit import BlockFormat, NotHeldError, Visit
+from peakmeans.engine.visit import BlockFormat, NotCachedError, Visit
 from peakmeans.errors import ReadError
 from peakmeans.sources.base import Partition
 
@@ -22,16 +22,17 @@ class Order:
     """What all the tasks of one round share."""
 
     job: Job[Any]
-    reading: BlockFormat
+    block_format: BlockFormat
     n_partitions: int
 
 
 @dataclass
 class Batch:
-    """Partition numbers, each with its recipe unless the worker should hold it."""
+    """The partitions of one task."""
 
     worker: str
-    recipes: dict[int, Partition | None]
+    #: By number. None stands for a partition that the worker should have in its cache.
+    partitions: dict[int, Partition | None]
     #: Partitions that have moved to another worker.
     forget: Sequence[int] = ()
     #: Partitions that `worker` was the last to visit. Memos about any other may be out of date.
@@ -41,11 +42,11 @@ class Batch:
 
     @property
     def inputs(self) -> list[Any]:
-        return [key for recipe in self.recipes.values() if recipe is not None for key in recipe.inputs]
+        return [key for partition in self.partitions.values() if partition is not None for key in partition.inputs]
 
 
 @dataclass
-class Outcome:
+class PartialResult:
     """Results for some partitions.
 
     They merge along one binary tree over partition numbers, whoever did the work, so that sums have the same
@@ -55,8 +56,8 @@ class Outcome:
     subtrees: dict[tuple[int, int], Any] = field(default_factory=dict)
     #: For each partition visited: the worker, and whether it now holds the blocks.
     homes: dict[int, tuple[str, bool]] = field(default_factory=dict)
-    #: Partitions whose rows were gone over.
-    swept: int = 0
+    #: How many partitions had their rows scanned, and were not answered from memos.
+    scanned: int = 0
     read_seconds: float = 0.0
     task_seconds: float = 0.0
 
@@ -72,37 +73,37 @@ class Outcome:
         self.subtrees[height, index] = result
 
 
-def join(order: Order, *outcomes: Outcome) -> Outcome:
-    joined = Outcome()
-    for outcome in outcomes:
-        joined.homes.update(outcome.homes)
-        joined.swept += outcome.swept
-        joined.read_seconds += outcome.read_seconds
-        joined.task_seconds += outcome.task_seconds
-        for (height, index), result in outcome.subtrees.items():
+def join(order: Order, *parts: PartialResult) -> PartialResult:
+    joined = PartialResult()
+    for gathered in parts:
+        joined.homes.update(gathered.homes)
+        joined.scanned += gathered.scanned
+        joined.read_seconds += gathered.read_seconds
+        joined.task_seconds += gathered.task_seconds
+        for (height, index), result in gathered.subtrees.items():
             joined.add(order, height, index, result)
     return joined
 
 
-def run_batch(order: Order, holdings: Holdings, worker: str, batch: Batch, *inputs: Any) -> Outcome:
+def run_batch(order: Order, cache: Cache, worker: str, batch: Batch, *inputs: Any) -> PartialResult:
     """Visit the batch's partitions. Any that cannot be done here is left out, for the client to send again."""
     started = time.perf_counter()
-    outcome, remaining = Outcome(), iter(inputs)
-    for number, recipe in batch.recipes.items():
-        if holdings.closed:
+    gathered, remaining = PartialResult(), iter(inputs)
+    for number, partition in batch.partitions.items():
+        if cache.closed:
             break
-        own_inputs = () if recipe is None else [next(remaining) for _ in recipe.inputs]
-        visit = Visit(number, recipe, own_inputs, order.reading, holdings)
+        own_inputs = () if partition is None else [next(remaining) for _ in partition.inputs]
+        visit = Visit(number, partition, own_inputs, order.block_format, cache)
         try:
-            outcome.add(order, 0, number, _visit_with_retries(order.job, visit))
-        except NotHeldError:
+            gathered.add(order, 0, number, _visit_with_retries(order.job, visit))
+        except NotCachedError:
             continue
-        kept = holdings.partitions.get(number)
-        outcome.homes[number] = worker, kept is not None and kept.blocks is not None
-        outcome.swept += visit.swept
-        outcome.read_seconds += visit.read_seconds
-    outcome.task_seconds = time.perf_counter() - started
-    return outcome
+        kept = cache.partitions.get(number)
+        gathered.homes[number] = worker, kept is not None and kept.blocks is not None
+        gathered.scanned += visit.scanned
+        gathered.read_seconds += visit.read_seconds
+    gathered.task_seconds = time.perf_counter() - started
+    return gathered
 
 
 def _visit_with_retries(job: Job[Any], visit: Visit) -> Any:
@@ -110,7 +111,7 @@ def _visit_with_retries(job: Job[Any], visit: Visit) -> Any:
         try:
             return job.visit(visit)
         except ReadError:
-            if visit.holdings.closed:
+            if visit.cache.closed:
                 raise
             time.sleep(wait)
     return job.visit(visit)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.engine.memory import Memo
 from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.scans import FLOAT32_RANGE, keep_rows, magnitude, suits_float32
 from peakmeans.kernels.tiles import transpose
 from peakmeans.sources.base import Region
-
-if TYPE_CHECKING:
-    from peakmeans.engine.holdings import Memo
 
 #: Sums of the squares of larger values overflow.
 FLOAT64_LIMIT = 1e140
@@ -29,7 +27,7 @@ class View(Protocol):
         """Whether it may take rows that suit float32 past its range."""
 
     def __call__(self, values: NDArray, out: NDArray, /) -> object:
-        """Write finite rows to `out` as they are in that space: NaN if not at all."""
+        """Write the mapped rows to `out`, with NaN for a row that has no place in that space."""
 
 
 @dataclass(slots=True)
@@ -48,7 +46,7 @@ class Block:
     place: tuple[tuple[int, ...], Region, int] | None = None
     #: What statistics keep about this block between passes.
     memo: Memo | None = None
-    #: The memory under `values`, writable, while nothing else refers to it. Fresh pages cost more than arithmetic.
+    #: A writable view of `values`, while nothing else refers to them. Working in place is faster than allocating.
     scratch: NDArray | None = None
 
     @property
@@ -94,7 +92,7 @@ class Block:
         return self if self.weights is None else self.only(self.weights > 0)
 
     def through(self, view: View | None) -> Block:
-        """The block as statistics get it, and as it is cached: never again written to."""
+        """The block mapped by `view`. The result may be cached, so nothing may write to it afterwards."""
         if view is None:
             self.scratch = None
             return self

@@ -15,14 +15,14 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from peakmeans.engine.batch import Batch, Order, Outcome, join
+from peakmeans.engine.batch import Batch, Order, PartialResult, join
 from peakmeans.engine.link import POLL_SECONDS, Link
 from peakmeans.engine.task_graph import Round, round_of
 from peakmeans.errors import ClusterError
 
 #: A round stops waiting for particular workers when nothing has finished for this long.
 STALL_SECONDS = 30
-#: Each of these is Dask's own `allowed-failures` deaths under one task.
+#: Give up after this many rounds in a row in which Dask blamed a task for killing its workers.
 MAX_KILLED_ROUNDS = 3
 SMALL_BYTES = 2**20
 
@@ -46,16 +46,16 @@ class Cluster:
 
     def run(
         self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
-    ) -> Outcome:
-        """Run the batches. Whatever the cluster loses is left out of the outcome, for the caller to send again."""
+    ) -> PartialResult:
+        """Run the batches. Whatever the cluster loses is left out of the result, for the caller to send again."""
         if self.link.roster.is_restricted:
             batches = [replace(batch, pinned=True) for batch in batches]
         with self.link.connected():
             results = self._compute(order, batches, graph, advance)
-        outcome = join(order, *map(_outcome, results))
-        if len(outcome.homes) < sum(len(batch.recipes) for batch in batches):
+        gathered = join(order, *map(_result_or_raise, results))
+        if len(gathered.homes) < sum(len(batch.partitions) for batch in batches):
             self.link.forget_workers()
-        return outcome
+        return gathered
 
     def close(self) -> None:
         self.link.close()
@@ -72,10 +72,10 @@ class Cluster:
         def take_finished() -> bool:
             finished = [key for key in waiting if futures[key].status == "finished"]
             for key in finished:
-                if futures[key].type not in (Outcome, None):
-                    # An error need not wait for the merges. If it has been lost, they will bring it.
+                if futures[key].type not in (PartialResult, None):
+                    # The task returned an error: raise it now. If it cannot be fetched, the merges pass it on.
                     with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
-                        _outcome(futures[key].result(timeout=1))
+                        _result_or_raise(futures[key].result(timeout=1))
                 if key not in work.roots:
                     futures.pop(key).release()  # So that it leaves its worker once it is merged.
                 advance(waiting.pop(key))
@@ -125,9 +125,9 @@ class Cluster:
         return result
 
 
-def _outcome(result: Any) -> Outcome:
+def _result_or_raise(result: Any) -> PartialResult:
     """Workers return the errors that are meant for the user."""
-    if isinstance(result, Outcome):
+    if isinstance(result, PartialResult):
         return result
     raise ClusterError(result) if isinstance(result, str) else result
 

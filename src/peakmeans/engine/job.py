@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, Generic, TypeVar
 
 from peakmeans.engine.block import Block
-from peakmeans.engine.holdings import Memo
+from peakmeans.engine.memory import Memo
 from peakmeans.engine.visit import Visit
 
 S = TypeVar("S")

@@ -18,11 +18,12 @@ from peakmeans.engine import progress
 from peakmeans.engine.roster import Roster
 from peakmeans.engine.task_graph import call
 from peakmeans.errors import ClusterError
+from peakmeans.sources.internals.dask import all_workers, running_threads, task_states
 
 POLL_SECONDS = 0.1
-#: How long the list of workers is believed.
+#: How long the list of workers is used before it is fetched again.
 ROSTER_SECONDS = 0.25
-#: An ending waits no longer for the workers' answer. One that misses the call finds the lease gone.
+#: How long a fit waits for workers to free its cache. One that misses the call frees it on finding the lease gone.
 RELEASE_SECONDS = 1
 
 
@@ -62,11 +63,11 @@ class Link:
         """
         usable = self.workers()
         if stuck := self.roster.stuck():
-            waiting = self.client.sync(self.client.scheduler.processing)
+            waiting = self.client.processing()
             if any(key in keys for worker in stuck for key in waiting.get(worker, ())):
                 return True
         left = [key for key, worker in assigned.items() if worker not in usable]
-        return bool(left) and "no-worker" in self.client.sync(self.client.scheduler.get_task_status, keys=left).values()
+        return bool(left) and "no-worker" in task_states(self.client, left).values()
 
     def start(self, method: Callable[..., Awaitable[Any]], *args: Any, **kwargs: Any) -> concurrent.futures.Future:
         """Call a method of the client on its own event loop, leaving this thread free to watch."""
@@ -94,15 +95,15 @@ class Link:
                 self.client.run(call, "release", self.lease, on_error="ignore", callback_timeout=RELEASE_SECONDS)
 
     def _usable(self) -> dict[str, int]:
-        roster, scheduler = self.roster, self.client.scheduler
+        roster = self.roster
         if not roster.usable or time.monotonic() > self._roster_expires:
             with self.connected():
                 if self._lease_future is None or self._lease_future.cancelled():  # A restart cancels it.
                     self._lease_future = self.client.submit(bool, key=self.lease)
-                running = self.client.sync(scheduler.ncores_running)
+                running = running_threads(self.client)
                 # The full list is long on a large cluster, so it is fetched only when it may hold news.
                 if running != self._running or roster.paused or not roster.usable:
-                    workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
+                    workers = all_workers(self.client)
                     roster.update(workers)
                     self._running = {a: each["nthreads"] for a, each in workers.items() if each["status"] == "running"}
             self._roster_expires = time.monotonic() + ROSTER_SECONDS

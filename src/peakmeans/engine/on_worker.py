@@ -1,4 +1,4 @@
-"""What runs on a cluster's workers: the tasks, and the register of what each fit holds there."""
+"""What runs on a cluster's workers: the tasks, and each fit's cache."""
 
 from __future__ import annotations
 
@@ -11,97 +11,102 @@ from collections import deque
 from typing import Any
 
 import cloudpickle
+import psutil
 from dask.sizeof import sizeof
 from distributed import get_worker
 from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
-from peakmeans.engine.batch import Outcome, join, run_batch
+from peakmeans.engine.batch import PartialResult, join, run_batch
+from peakmeans.engine.cache import INTERPRETER_BYTES, Cache
 from peakmeans.engine.heap import keep_freed_memory
-from peakmeans.engine.holdings import BLOCKS, INTERPRETER_BYTES, MEMOS, Holdings
+from peakmeans.engine.memory import BLOCKS, MEMOS
 from peakmeans.errors import PeakmeansError
+from peakmeans.sources.internals.dask import scheduler_knows
 
-#: How often a worker looks whether it is paused, and after how many looks it asks whether a fit's client is there.
-WATCH_SECONDS, LOOKS_PER_QUESTION = 0.25, 12
+#: How often a worker checks whether it is paused, and after how many checks it asks whether a fit's client is alive.
+WATCH_SECONDS, CHECKS_PER_QUERY = 0.25, 12
 
 #: By lease and worker, since several workers may share a process.
-HELD: dict[tuple[str, str], Holdings] = {}
-#: So that a task which starts after its fit has ended leaves nothing behind.
+CACHES: dict[tuple[str, str], Cache] = {}
+#: The leases of recent fits, so that a task which starts after its fit has ended leaves nothing behind.
 _ENDED: deque[str] = deque(maxlen=256)
 _LOCK = threading.Lock()
 
 
-def run(lease: str, cache: int | None, order: bytes, batch: bytes, *inputs: Any) -> Outcome | PeakmeansError:
+def run(
+    lease: str, cache_bytes: int | None, order: bytes, batch: bytes, *inputs: Any
+) -> PartialResult | PeakmeansError:
     worker = get_worker()
     try:
         # Unpickling makes the imports, which the budget must count.
         shared, work = pickle.loads(order), pickle.loads(batch)
-        holdings = _holdings(worker, lease, cache)
+        cache = _cache_of(worker, lease, cache_bytes)
         as_planned = worker.address == work.worker
-        holdings.forget(work.forget if as_planned else ())
-        holdings.clear_memos(number for number in work.recipes if not as_planned or number not in work.at_home)
-        return run_batch(shared, holdings, worker.address, work, *inputs)
+        cache.forget(work.forget if as_planned else ())
+        cache.clear_memos(number for number in work.partitions if not as_planned or number not in work.at_home)
+        return run_batch(shared, cache, worker.address, work, *inputs)
     except PeakmeansError as error:
         # Raised, it would also be logged with a traceback for every task, and bury the one clear message.
         return error.with_traceback(None)
 
 
 def merge(order: bytes, *results: Any) -> Any:
-    failures = [result for result in results if not isinstance(result, Outcome)]
+    failures = [result for result in results if not isinstance(result, PartialResult)]
     return failures[0] if failures else join(pickle.loads(order), *results)
 
 
 def release(lease: str) -> None:
     with _LOCK:
         _ENDED.append(lease)
-        for key in [key for key in HELD if key[0] == lease]:
+        for key in [key for key in CACHES if key[0] == lease]:
             _drop(key)
 
 
 def _drop(key: tuple[str, str]) -> None:
-    if key in HELD:
-        HELD.pop(key).close()
-        if not HELD:
+    if key in CACHES:
+        CACHES.pop(key).close()
+        if not CACHES:
             keep_freed_memory(False)
 
 
-def _holdings(worker: Any, lease: str, cache: int | None) -> Holdings:
+def _cache_of(worker: Any, lease: str, cache_bytes: int | None) -> Cache:
     with _LOCK:
-        if (holdings := HELD.get((lease, worker.address))) is not None:
-            return holdings
-        taken = max(worker.monitor.get_process_memory() - BLOCKS.used - MEMOS.used, INTERPRETER_BYTES)
-        holdings = Holdings(cache, worker.memory_manager.memory_limit or MEMORY_LIMIT, taken, worker.state.nthreads)
+        if (cache := CACHES.get((lease, worker.address))) is not None:
+            return cache
+        taken = max(psutil.Process().memory_info().rss - BLOCKS.used - MEMOS.used, INTERPRETER_BYTES)
+        cache = Cache(cache_bytes, worker.memory_manager.memory_limit or MEMORY_LIMIT, taken, worker.state.nthreads)
         if lease in _ENDED:
-            holdings.close()
+            cache.close()
         else:
-            HELD[lease, worker.address] = holdings
-            keep_freed_memory(holdings.has_spare)
-            worker.loop.add_callback(_watch, worker, lease, holdings)
-        return holdings
+            CACHES[lease, worker.address] = cache
+            keep_freed_memory(cache.has_spare)
+            worker.loop.add_callback(_watch, worker, lease, cache)
+        return cache
 
 
-async def _watch(worker: Any, lease: str, holdings: Holdings) -> None:
+async def _watch(worker: Any, lease: str, cache: Cache) -> None:
     """Free what a fit holds if Dask pauses the worker for its memory, or if the fit's client dies."""
     try:
         for look in itertools.count(1):
             await asyncio.sleep(WATCH_SECONDS)
-            if holdings.closed:
+            if cache.closed:
                 return
             if worker.status == Status.paused:
-                holdings.shrink()
+                cache.shrink()
                 keep_freed_memory(False)
-            if look % LOOKS_PER_QUESTION == 0:
+            if look % CHECKS_PER_QUERY == 0:
                 with contextlib.suppress(OSError):  # The scheduler forgets the lease when its client has gone.
-                    if (await worker.scheduler.get_task_status(keys=[lease]))[lease] is None:
+                    if not await scheduler_knows(worker, lease):
                         return
     finally:
         with _LOCK:
             _drop((lease, worker.address))
 
 
-@sizeof.register(Outcome)
-def _outcome_bytes(outcome: Outcome) -> int:
+@sizeof.register(PartialResult)
+def _result_bytes(gathered: PartialResult) -> int:
     """Dask would count 48 bytes, and move large totals between workers as if that were free."""
     buffers: list[pickle.PickleBuffer] = []
-    frame = cloudpickle.dumps(outcome, buffer_callback=buffers.append)
+    frame = cloudpickle.dumps(gathered, buffer_callback=buffers.append)
     return len(frame) + sum(memoryview(buffer).nbytes for buffer in buffers)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from peakmeans.engine.batch import Batch, Outcome
+from peakmeans.engine.batch import Batch, PartialResult
 from peakmeans.engine.job import Job
 from peakmeans.sources.base import Partition, Source
 
@@ -45,15 +45,15 @@ class Placement:
         self._moved: dict[str, list[int]] = {}
         self._known_workers: set[str] = set()
         self._waited = 0.0
-        #: Sending such a recipe means sending, or computing, the rows themselves.
+        #: Sending such a partition means sending, or computing, the rows themselves.
         self._costly = bool(partitions[0].inputs) or (source.in_memory and remote)
         per_byte = SECONDS_PER_BYTE_OF_INPUT if self._costly else SECONDS_PER_BYTE_READ * (not source.in_memory)
         self._read = self._guessed_read = source.n_features * source.dtype.itemsize * per_byte
 
     def batches(
-        self, job: Job[Any], numbers: Collection[int], threads: Mapping[str, int], trusting: bool
+        self, job: Job[Any], numbers: Collection[int], threads: Mapping[str, int], use_cache: bool
     ) -> list[Batch]:
-        """Tasks for these partitions. Unless `trusting`, none counts on what a worker holds."""
+        """Tasks for these partitions. Without `use_cache`, each carries all that it needs to read its rows."""
         sizes, homes, work = self.sizes, self._homes, seconds_per_row(self.source, job)
         held = set(homes) if job.recallable else self._cached
         staying = held if job.recallable or not self._should_even_out(threads, work) else set()
@@ -64,30 +64,30 @@ class Placement:
         batches = []
         for worker, share in place(by_claim, threads, homes, staying).items():
             at_home = {number for number in share if homes.get(number) == worker}
-            ready = at_home & held if trusting else set()
+            ready = at_home & held if use_cache else set()
             for group, is_ready in ((sorted(ready), True), ([n for n in share if n not in ready], False)):
                 rate = work if is_ready else work + self._read
                 bare = is_ready and (self.remote or self._costly)
                 for run in cut(group, [sizes[n] * rate for n in group], threads[worker], least, longest):
-                    recipes = {number: None if bare else self.partitions[number] for number in run}
+                    partitions = {number: None if bare else self.partitions[number] for number in run}
                     pinned = is_ready and self._read > work
                     batches.append(
-                        Batch(worker, recipes, self._moved.pop(worker, ()), at_home.intersection(run), pinned)
+                        Batch(worker, partitions, self._moved.pop(worker, ()), at_home.intersection(run), pinned)
                     )
         return batches
 
-    def learn(self, outcome: Outcome) -> None:
-        """Take note of a whole round."""
+    def learn(self, gathered: PartialResult) -> None:
+        """Record where a round left each partition, and how long reading took."""
         if not self._homes:
-            self._read = max(self._guessed_read, outcome.read_seconds / sum(self.sizes.values()))
-        for number, (worker, _) in outcome.homes.items():
+            self._read = max(self._guessed_read, gathered.read_seconds / sum(self.sizes.values()))
+        for number, (worker, _) in gathered.homes.items():
             if (former := self._homes.get(number, worker)) != worker:
                 self._moved.setdefault(former, []).append(number)
             self._homes[number] = worker
-        self._cached = {number for number, (_, cached) in outcome.homes.items() if cached}
+        self._cached = {number for number, (_, cached) in gathered.homes.items() if cached}
 
     def _should_even_out(self, threads: Mapping[str, int], work: float) -> bool:
-        """Move cached partitions for a newcomer, or once uneven shares have cost as much as moving will."""
+        """Whether to move cached partitions: for a new worker, or once imbalance has cost as much as moving will."""
         newcomer = not self._known_workers.issuperset(threads)
         self._known_workers = set(threads)
         rows: Counter[str] = Counter()
@@ -108,19 +108,19 @@ def place(
     per_thread = sum(sizes.values()) / sum(threads.values())
     room = {worker: per_thread * count for worker, count in threads.items()}
     shares: dict[str, list[int]] = {worker: [] for worker in threads}
-    homeless = []
+    unplaced = []
     for number, size in sizes.items():
         home = homes.get(number, "")
         if home in room and (number in staying or room[home] >= size / 2):
             shares[home].append(number)
             room[home] -= size
         else:
-            homeless.append(number)
+            unplaced.append(number)
     # Runs of neighbours go to one worker, which can then merge them itself.
     roomiest = [(-space, worker) for worker, space in room.items()]
     heapq.heapify(roomiest)
     lack, worker = heapq.heappop(roomiest)
-    for number in sorted(homeless):
+    for number in sorted(unplaced):
         if -lack < sizes[number] / 2:
             lack, worker = heapq.heappushpop(roomiest, (lack, worker))
         shares[worker].append(number)

@@ -9,7 +9,7 @@ from typing import Any
 
 from distributed.comm import resolve_address
 
-from peakmeans.engine.holdings import ADVISED_LIMIT, LEAST_LIMIT
+from peakmeans.engine.cache import ADVISED_LIMIT, LEAST_LIMIT
 from peakmeans.errors import ClusterError
 
 #: A worker that is paused and idle for this long will not resume. By then it has dropped what fits had cached.

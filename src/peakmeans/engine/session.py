@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from peakmeans.engine import progress
-from peakmeans.engine.batch import Batch, Order, Outcome, join, run_batch
+from peakmeans.engine.batch import Batch, Order, PartialResult, join, run_batch
 from peakmeans.engine.placement import Placement, seconds_per_row
 from peakmeans.engine.threads import HERE, Threads
 from peakmeans.errors import ClusterError
@@ -21,7 +21,7 @@ from peakmeans.sources.scheduler import active_client
 if TYPE_CHECKING:
     from peakmeans.engine.cluster import Cluster
 
-#: Less work than this is over before a thread, or a worker, would have begun.
+#: Smaller jobs run in the calling thread, since handing them to a thread or a worker would take longer.
 INLINE_SECONDS, INLINE_BYTES = 1.5e-3, 2**18
 #: How often in a row a round may be lost whole.
 MAX_LOSSES = 10
@@ -30,7 +30,7 @@ WAVE_BYTES = 2**28
 
 @dataclass
 class Costs:
-    """Totals over a session's rounds. BlockFormat and task times are summed over threads."""
+    """Totals over a session's rounds. Read and task times are summed over threads."""
 
     passes: float = 0.0
     rounds: int = 0
@@ -53,16 +53,16 @@ class Session:
         self._report(order, 0.0)
         if isinstance(self.executor, Threads) and self._is_brief(order):
             batch = Batch(HERE, dict(enumerate(self.partitions)))
-            outcome = run_batch(order, self.executor.holdings, HERE, batch)
+            gathered = run_batch(order, self.executor.cache, HERE, batch)
         else:
-            outcome = self._distribute(order)
+            gathered = self._distribute(order)
         costs = self.costs
-        costs.passes += outcome.swept / len(self.partitions)
+        costs.passes += gathered.scanned / len(self.partitions)
         costs.rounds += 1
-        costs.read_seconds += outcome.read_seconds
-        costs.task_seconds += outcome.task_seconds
+        costs.read_seconds += gathered.read_seconds
+        costs.task_seconds += gathered.task_seconds
         costs.wall_seconds += time.perf_counter() - started
-        [result] = outcome.subtrees.values()
+        [result] = gathered.subtrees.values()
         return result
 
     @cached_property
@@ -77,37 +77,39 @@ class Session:
             len(self.partitions) == 1 or self._n_rows * seconds_per_row(self.source, order.job) < INLINE_SECONDS
         )
 
-    def _distribute(self, order: Order) -> Outcome:
+    def _distribute(self, order: Order) -> PartialResult:
         """Send batches until every partition is done. Only the first try counts on what workers hold."""
-        outcome, sizes = Outcome(), self._placement.sizes
+        gathered, sizes = PartialResult(), self._placement.sizes
         seen: set[int] = set()
         seen_rows = losses = 0
 
         def advance(batch: Batch) -> None:
             nonlocal seen_rows
-            seen_rows += sum(sizes[number] for number in batch.recipes if number not in seen)
-            seen.update(batch.recipes)
+            seen_rows += sum(sizes[number] for number in batch.partitions if number not in seen)
+            seen.update(batch.partitions)
             self._report(order, seen_rows / self._n_rows)
 
-        trusting = True
-        while todo := [number for number in sizes if number not in outcome.homes]:
+        use_cache = True
+        while todo := [number for number in sizes if number not in gathered.homes]:
             if losses > MAX_LOSSES:
                 raise ClusterError(
                     f"The cluster dropped the same work {losses} times in a row. See the logs of its scheduler."
                 )
-            for wave in self._waves(self._placement.batches(order.job, todo, self.executor.workers(), trusting)):
+            for wave in self._waves(self._placement.batches(order.job, todo, self.executor.workers(), use_cache)):
                 graph = self.source.graph() if any(batch.inputs for batch in wave) else {}
-                outcome = join(order, outcome, self.executor.run(order, wave, graph, advance))
-            losses = losses + 1 if len(outcome.homes) + len(todo) == len(sizes) else 0
-            trusting = False
-        self._placement.learn(outcome)
-        return outcome
+                gathered = join(order, gathered, self.executor.run(order, wave, graph, advance))
+            losses = losses + 1 if len(gathered.homes) + len(todo) == len(sizes) else 0
+            use_cache = False
+        self._placement.learn(gathered)
+        return gathered
 
     def _waves(self, batches: list[Batch]) -> list[list[Batch]]:
         """Rows in the client's memory go out a part at a time, since the scheduler holds all that is in flight."""
         if not (self._remote and self.source.in_memory):
             return [batches]
-        rows = sum(recipe.n_rows for batch in batches for recipe in batch.recipes.values() if recipe is not None)
+        rows = sum(
+            partition.n_rows for batch in batches for partition in batch.partitions.values() if partition is not None
+        )
         count = math.ceil(rows * self.source.n_features * self.source.dtype.itemsize / WAVE_BYTES) or 1
         return [batches[first::count] for first in range(min(count, len(batches)))]
 

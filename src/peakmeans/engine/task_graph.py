@@ -55,7 +55,7 @@ class Round(NamedTuple):
     batches: dict[Hashable, Batch]
     #: The results that the client fetches.
     roots: list[Hashable]
-    #: Of the orders and recipes.
+    #: Of the pickled order and batches.
     nbytes: int
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import psutil
 
-from peakmeans.engine.batch import Batch, Order, Outcome, join, run_batch
-from peakmeans.engine.holdings import Holdings
+from peakmeans.engine.batch import Batch, Order, PartialResult, join, run_batch
+from peakmeans.engine.cache import Cache
 from peakmeans.sources.scheduler import LocalScheduler, thread_count
 
 HERE = "this process"
@@ -28,9 +28,9 @@ def _free_memory(nbytes: int) -> float:
 
 
 class Threads:
-    def __init__(self, cache: int | None, nbytes: int) -> None:
+    def __init__(self, cache_bytes: int | None, nbytes: int) -> None:
         threads = 1 if nbytes < SMALL_BYTES else thread_count()
-        self.holdings = Holdings(cache, _free_memory(nbytes), 0, threads, borrows=True)
+        self.cache = Cache(cache_bytes, _free_memory(nbytes), 0, threads, borrows=True)
         self._scheduler = LocalScheduler()
 
     def workers(self) -> dict[str, int]:
@@ -42,23 +42,23 @@ class Threads:
         batches: Sequence[Batch],
         graph: Mapping[Hashable, Any],
         advance: Callable[[Batch], None],
-    ) -> Outcome:
+    ) -> PartialResult:
         from dask.task_spec import Task, TaskRef
 
         name = f"peakmeans-{order.job.name}"
         by_key = {(name, i): batch for i, batch in enumerate(batches)}
         tasks: dict[Hashable, Any] = {
-            key: Task(key, partial(run_batch, order, self.holdings, HERE, batch), *map(TaskRef, batch.inputs))
+            key: Task(key, partial(run_batch, order, self.cache, HERE, batch), *map(TaskRef, batch.inputs))
             for key, batch in by_key.items()
         }
-        joined = Outcome()
+        joined = PartialResult()
 
-        def collect(key: Hashable, outcome: Outcome, *_: Any) -> None:
+        def collect(key: Hashable, gathered: PartialResult, *_: Any) -> None:
             # Joining as tasks end, and emptying them, keeps memory flat however many there are.
             nonlocal joined
             if key in by_key:
-                joined = join(order, joined, outcome)
-                outcome.subtrees.clear()
+                joined = join(order, joined, gathered)
+                gathered.subtrees.clear()
                 advance(by_key[key])
 
         callbacks = [(None, None, None, collect, None)]
@@ -66,5 +66,5 @@ class Threads:
         return joined
 
     def close(self) -> None:
-        self.holdings.close()
+        self.cache.close()
         self._scheduler.close()

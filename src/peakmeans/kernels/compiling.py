@@ -1,4 +1,4 @@
-"""How kernels are compiled and kept on disk."""
+"""How kernels are compiled and kept on disk. Every use of Numba's private names is here."""
 
 from __future__ import annotations
 
@@ -11,9 +11,14 @@ from typing import Any
 import locket
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.registry import cpu_target
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from peakmeans import kernels
+
+#: For use in kernels: the index of an integer's lowest set bit.
+trailing_zeros = numbers.trailing_zeros
 
 
 def _sources_digest() -> str:
@@ -63,6 +68,11 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 def allocating(function: Callable[..., Any]) -> Any:
     """A piece of a kernel that makes an array. Python calls it as `py_func`."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def target_features() -> str:
+    """The features of the CPU that Numba compiles for, in LLVM's spelling: "+avx2,-avx512bw,…"."""
+    return cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 def frozen(array: NDArray) -> NDArray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,18 @@ STRIP = 256
 ceil = unary("ceil")
 
 
+def feature_ranges(values: NDArray) -> tuple[NDArray, NDArray]:
+    """The minimum and maximum of each feature."""
+    # Several rows side by side fill the vectors, however few the features.
+    d = values.shape[1]
+    shape = (math.lcm(d, 128 if d < 128 else 16) // d, d)
+    low, high = np.full(shape, np.inf, values.dtype), np.full(shape, -np.inf, values.dtype)
+    _widen_range(values.ravel(), low.ravel(), high.ravel())
+    return low.min(axis=0).astype(np.float64), high.max(axis=0).astype(np.float64)
+
+
 @kernel
-def widen_range(values: NDArray, low: NDArray, high: NDArray) -> None:
+def _widen_range(values: NDArray, low: NDArray, high: NDArray) -> None:
     """Take in `values`, as rows of the size of `low` and `high`, which is whole vectors. The last may be short."""
     period, width = len(low), lanes(values)
     n = len(values) // period
@@ -42,11 +53,31 @@ def _cell_numbers(x: Any, scale: Any, first: Any, last: Any) -> Any:
     return minimum(maximum(ceil(lowered * scale), first), last)
 
 
-@kernel
+def zero_counts(n_cells: int) -> NDArray:
+    """Counts for `count_cells`, with spare cells at the end for the unused lanes of its last quad."""
+    return np.zeros(n_cells + 3, np.int64)
+
+
 def count_cells(
-    values: NDArray, positions: NDArray, layout: NDArray, counts: NDArray, ends: NDArray, rows: NDArray
+    values: NDArray, positions: NDArray, scale: NDArray, runs: NDArray, counts: NDArray, ends: NDArray, rows: NDArray
 ) -> None:
     """Count each value x in the cell numbered ⌈x · scale⌉.
+
+    `runs` has a row for each feature: its lowest cell's number and index, and how many cells it has.
+    """
+    d = values.shape[1]
+    first, start, size = runs.T
+    layout = np.zeros((4, (d + 3) // 4 * 4))
+    layout[:, :d] = scale, first, first + size - 1, start - first
+    layout[3, d:] = len(counts) - 1 - np.arange(-d % 4)
+    _count_cells(values, positions, layout, counts, ends, rows)
+
+
+@kernel
+def _count_cells(
+    values: NDArray, positions: NDArray, layout: NDArray, counts: NDArray, ends: NDArray, rows: NDArray
+) -> None:
+    """The loop of `count_cells`.
 
     `layout` has rows, in whole quads, for each feature's scale, its lowest and highest cell number, and what turns a
     number into an index. Unless they are empty, `ends` takes each cell's least x and −x, and `rows` their positions.
@@ -97,6 +128,13 @@ def pour(
                 end, row = ends[source + i, side], rows[source + i, side]
                 if end < least[cell, side] or (end == least[cell, side] and row < firsts[cell, side]):
                     least[cell, side], firsts[cell, side] = end, row
+
+
+def splitter_table(values: NDArray, positions: NDArray) -> NDArray:
+    """Sorted (value, position) pairs in the form that `find_buckets` searches."""
+    table = np.full((1 << len(values).bit_length(), 2), np.inf)
+    table[: len(values)] = np.column_stack([values, positions])
+    return table
 
 
 @kernel

@@ -50,8 +50,19 @@ def magnitude(values: NDArray) -> float:
     return total(largest * 0.0625 + poison)
 
 
+def shifted_moments(values: NDArray, weights: NDArray) -> NDArray:
+    """Five numbers for each feature: the first row's value s, Σ w (x − s), Σ w (x − s)², the minimum and maximum."""
+    d = values.shape[1]
+    table = np.zeros((5, (d + 3) // 4 * 4))
+    table[3], table[4] = np.inf, -np.inf
+    if len(values):
+        table[0, :d] = values[0]
+    _add_moments(values, weights, table)
+    return table[:, :d]
+
+
 @kernel
-def add_moments(values: NDArray, weights: NDArray, table: NDArray) -> None:
+def _add_moments(values: NDArray, weights: NDArray, table: NDArray) -> None:
     """`table` has rows for a shift s, Σ w (x − s), Σ w (x − s)², the minima and the maxima, in whole quads."""
     n, d = values.shape
     stride, four = table.shape[1], quad(0.0, 0.0, 0.0, 0.0)

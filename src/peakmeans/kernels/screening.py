@@ -10,11 +10,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from peakmeans.kernels.adding import add_residuals
-from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.compiling import inlined, kernel, trailing_zeros
 from peakmeans.kernels.layouts import LENGTH
 from peakmeans.kernels.nearest import rank
 from peakmeans.kernels.simd.shuffles import add_pair_products, rounded_pairs

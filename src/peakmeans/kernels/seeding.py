@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import kernel
 from peakmeans.kernels.simd.vectors import fill, fma, lanes, load, minimum, store, total
 from peakmeans.kernels.tiles import four_distances, load_tile, scratch
+
+
+def candidates_per_step(at_least: int) -> int:
+    """Rounded up to the fours that `add_seeds` takes at once."""
+    return math.ceil(at_least / 4) * 4
+
+
+def padded_column(column: NDArray | float, values: NDArray) -> NDArray:
+    """A number for each row of `values`, in their dtype, padded with zeros to whole vectors for `add_seeds`."""
+    padded = np.zeros(math.ceil(len(values) * values.itemsize / 64) * 64 // values.itemsize, values.dtype)
+    padded[: len(values)] = column
+    return padded
 
 
 @kernel

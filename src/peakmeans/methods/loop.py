@@ -17,7 +17,7 @@ from peakmeans.statistics.totals import Totals
 
 @dataclass
 class State:
-    """A fit in progress. Before a pass it is all that a checkpoint needs."""
+    """A fit in progress. Saved just before a pass, it is enough to resume from."""
 
     centers: NDArray
     n_iter: int = 0
@@ -41,7 +41,7 @@ class State:
 
 @dataclass(frozen=True)
 class Geometry:
-    """Where centres may lie: on the grid of the data's dtype, and for the cosine metric on the unit sphere."""
+    """Where centres may lie: at values that the data's dtype can hold, and for the cosine metric on the unit sphere."""
 
     dtype: np.dtype
     spherical: bool = False
@@ -51,6 +51,7 @@ class Geometry:
         return cls(survey.data.source.dtype, survey.space.spherical)
 
     def snap(self, points: NDArray) -> NDArray:
+        """The nearest places where centres may lie, in float64."""
         if self.spherical:
             lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
             points = points / np.where(lengths > 0, lengths, 1)[:, None]
@@ -90,7 +91,7 @@ class Iteration(ABC):
 
     def __init__(self, geometry: Geometry) -> None:
         self.geometry = geometry
-        #: Called with the state before each pass, when its state is complete.
+        #: Called before each pass, at which point the state can be saved and resumed.
         self.before_pass: Callable[[State], None] = lambda state: None
 
     @abstractmethod
@@ -102,11 +103,11 @@ class Iteration(ABC):
         yield from ()
         return self.geometry.snap(totals.means())
 
-    def leap(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
-        """Where to go on from, if somewhere better than the textbook update is known."""
+    def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
+        """The next centres: `stepped`, the textbook update, unless the algorithm knows better ones."""
         return stepped
 
-    def is_spent(self, state: State) -> bool:
+    def is_out_of_budget(self, state: State) -> bool:
         """Whether the fit must end now, though it has not converged."""
         return False
 
@@ -125,10 +126,10 @@ def iterate(
 ) -> Plan[State]:
     """Update the centres until the rule is met, then evaluate them.
 
-    With `look_ahead` the rule is about the step *from* the final centres, not the one that led to them.
+    With `look_ahead`, stop at centres whose *next* step would meet the rule, which saves the last evaluation.
     """
     while True:
-        spent = state.n_iter >= max_iter or iteration.is_spent(state)
+        spent = state.n_iter >= max_iter or iteration.is_out_of_budget(state)
         state.totals = totals = yield from iteration.evaluate(state, state.settled or spent)
         if not look_ahead and (state.settled or spent):
             state.converged = state.settled
@@ -139,7 +140,10 @@ def iterate(
         if look_ahead and state.n_iter and (state.settled or spent) and iteration.can_end(state, totals):
             state.converged = state.settled
             return state
-        before, state.centers = state.centers, stepped if state.settled else iteration.leap(state, totals, stepped)
+        before, state.centers = (
+            state.centers,
+            stepped if state.settled else iteration.accelerate(state, totals, stepped),
+        )
         state.n_iter += 1
         if record is not None:
             record(state, totals, float(((state.centers - before) ** 2).sum()))

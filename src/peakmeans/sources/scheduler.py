@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextvars
 import os
 import sys
-import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Any
+
+from peakmeans.sources.internals.dask import is_in_task, is_inherited, worker_pid
 
 
 def active_client(stack: ExitStack) -> Any:
@@ -21,15 +22,15 @@ def active_client(stack: ExitStack) -> Any:
     if not isinstance(client, distributed.Client):
         if setting not in (None, "distributed", "dask.distributed"):
             return None
-        if hasattr(distributed.worker.thread_state, "key"):
+        if is_in_task():
             # Inside a task: give up its thread, or a full cluster would wait for itself.
-            is_forked = distributed.get_worker().monitor.proc.pid != os.getpid()
+            is_forked = worker_pid(distributed.get_worker()) != os.getpid()
             return None if is_forked else stack.enter_context(distributed.worker_client())
         try:
             client = distributed.Client.current()
         except ValueError:
             return None
-    return None if _is_inherited(client) else client
+    return None if is_inherited(client) else client
 
 
 def compute(*collections: Any, here: bool = False) -> tuple[Any, ...]:
@@ -92,10 +93,3 @@ def _is_synchronous() -> bool:
     from dask.local import get_sync
 
     return _setting() in ("sync", "synchronous", "single-threaded", get_sync)
-
-
-def _is_inherited(client: Any) -> bool:
-    """Whether the client came through a fork, which left behind the thread that serves it."""
-    # Its id ends in a UUID whose clock sequence is the low 14 bits of the id of the process that made it.
-    made = uuid.UUID(client.id[-36:])
-    return made.version == 1 and made.clock_seq != os.getpid() % 2**14

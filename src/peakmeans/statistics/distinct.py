@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
-from peakmeans.statistics.lowest import Picked
+from peakmeans.statistics.lowest import KeyedRows
 
 
 def first_distinct(values: NDArray, count: int) -> NDArray:
@@ -21,7 +21,7 @@ def first_distinct(values: NDArray, count: int) -> NDArray:
         seen *= 8
 
 
-class DistinctRows(Statistic[Picked]):
+class DistinctRows(Statistic[KeyedRows]):
     """The first `count` distinct rows of positive weight."""
 
     name, cost = "distinct rows", 200
@@ -29,14 +29,14 @@ class DistinctRows(Statistic[Picked]):
     def __init__(self, count: int) -> None:
         self.count = count
 
-    def summarize(self, block: Block) -> Picked:
+    def summarize(self, block: Block) -> KeyedRows:
         block = block.weighty()
         index = first_distinct(block.values, self.count)
         positions = block.positions()[index]
         weights = np.ones(len(index)) if block.weights is None else block.weights[index]
-        return Picked(positions, positions, weights, block.values[index])
+        return KeyedRows(positions, positions, weights, block.values[index])
 
-    def merge(self, left: Picked, right: Picked) -> Picked:
-        both = Picked(*map(np.concatenate, zip(left, right, strict=True)))
+    def merge(self, left: KeyedRows, right: KeyedRows) -> KeyedRows:
+        both = KeyedRows(*map(np.concatenate, zip(left, right, strict=True)))
         both = both.at(np.argsort(both.positions))
         return both.at(first_distinct(both.values, self.count))

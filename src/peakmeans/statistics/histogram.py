@@ -1,13 +1,12 @@
 """Exact histograms of every feature from one pass, with no range known beforehand.
 
 A feature is counted on a grid anchored at zero, in cells of width 10^e / 2: cell j holds (j − 1, j] widths. The
-exponent e follows from the range and can only grow with it, so two grids merge by pouring both into a coarser one.
+exponent e follows from the range and can only grow with it, so two grids merge by adding both to a coarser one.
 Every round bin edge, and every bin's middle, is a grid line.
 """
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.histogram import TOLERANCE, count_cells, pour, widen_range
+from peakmeans.kernels.histogram import TOLERANCE, count_cells, feature_ranges, pour, zero_counts
 
 CELLS_PER_BIN = 20
 #: 10^e is at least this share of the largest magnitude, which keeps cell numbers exact in float64.
@@ -45,9 +44,9 @@ class Cells:
     def empty(cls, first: NDArray, last: NDArray, extremes: bool = False) -> Cells:
         sizes = last - first + 1
         runs = np.column_stack([first, np.cumsum(sizes) - sizes, sizes]).astype(np.int64)
-        size = int(sizes.sum()) + 3  # The kernel counts the unused lanes of its last quad too.
-        shape = (size if extremes else 0, 2)
-        return cls(runs, np.zeros(size, np.int64), np.full(shape, np.inf), np.zeros(shape, np.int64))
+        counts = zero_counts(int(sizes.sum()))
+        shape = (len(counts) if extremes else 0, 2)
+        return cls(runs, counts, np.full(shape, np.inf), np.zeros(shape, np.int64))
 
     def of(self, feature: int) -> slice:
         _, start, size = self.runs[feature]
@@ -92,14 +91,10 @@ class HistogramOf(Statistic[Histogram | None]):
         if not len(block.values):
             return None
         values = frozen(np.ascontiguousarray(block.values[:, self.columns]))
-        histogram = self._empty(len(values), *_range(values))
-        cells, d = histogram.cells, values.shape[1]
-        first, start, size = cells.runs.T
-        layout = np.zeros((4, (d + 3) // 4 * 4))
-        layout[:, :d] = _scale(histogram.exponent), first, first + size - 1, start - first
-        layout[3, d:] = len(cells.counts) - 1 - np.arange(-d % 4)
+        histogram = self._empty(len(values), *feature_ranges(values))
+        cells = histogram.cells
         positions = block.positions() if self.extremes else _NO_POSITIONS
-        count_cells(values, positions, layout, cells.counts, cells.ends, cells.rows)
+        count_cells(values, positions, _scale(histogram.exponent), cells.runs, cells.counts, cells.ends, cells.rows)
         return histogram
 
     def merge(self, left: Histogram | None, right: Histogram | None) -> Histogram | None:
@@ -118,15 +113,6 @@ class HistogramOf(Statistic[Histogram | None]):
         lowered = np.minimum(bounds * (1 - TOLERANCE), bounds * (1 + TOLERANCE))
         first, last = np.ceil(lowered * _scale(exponent))
         return Histogram(n_rows, low, high, exponent, Cells.empty(first, last, self.extremes))
-
-
-def _range(values: NDArray) -> tuple[NDArray, NDArray]:
-    # Several rows side by side fill the vectors, however few the features.
-    d = values.shape[1]
-    shape = (math.lcm(d, 128 if d < 128 else 16) // d, d)
-    low, high = np.full(shape, np.inf, values.dtype), np.full(shape, -np.inf, values.dtype)
-    widen_range(values.ravel(), low.ravel(), high.ravel())
-    return low.min(axis=0).astype(np.float64), high.max(axis=0).astype(np.float64)
 
 
 def _scale(exponent: NDArray) -> NDArray:

@@ -13,17 +13,19 @@ from peakmeans.engine.job import Statistic
 from peakmeans.kernels.centers import Centers
 
 
-class Picked(NamedTuple):
+class KeyedRows(NamedTuple):
+    """Rows, with the keys by which they were chosen and their positions in the source."""
+
     keys: NDArray
     positions: NDArray
     weights: NDArray
     values: NDArray
 
-    def at(self, index: NDArray) -> Picked:
-        return Picked(*(part.take(index, axis=0) for part in self))
+    def at(self, index: NDArray) -> KeyedRows:
+        return KeyedRows(*(part.take(index, axis=0) for part in self))
 
 
-class LowestRows(Statistic[list[Picked]]):
+class LowestRows(Statistic[list[KeyedRows]]):
     """The `count` rows of positive weight with the lowest keys. Ties go to the first row."""
 
     def __init__(self, count: int, ceiling: float = np.inf) -> None:
@@ -34,7 +36,7 @@ class LowestRows(Statistic[list[Picked]]):
     @abstractmethod
     def keys(self, block: Block, positions: NDArray) -> NDArray: ...
 
-    def summarize(self, block: Block) -> list[Picked]:
+    def summarize(self, block: Block) -> list[KeyedRows]:
         block = block.weighty()
         positions = block.positions()
         keys = self.keys(block, positions)
@@ -42,16 +44,16 @@ class LowestRows(Statistic[list[Picked]]):
         if len(index) > self.count:
             index = index[self._lowest(keys[index], positions[index])]
         weights = np.ones(len(index)) if block.weights is None else block.weights[index]
-        return [Picked(keys[index], positions[index], weights, block.values.take(index, axis=0))]
+        return [KeyedRows(keys[index], positions[index], weights, block.values.take(index, axis=0))]
 
-    def merge(self, left: list[Picked], right: list[Picked]) -> list[Picked]:
+    def merge(self, left: list[KeyedRows], right: list[KeyedRows]) -> list[KeyedRows]:
         pieces = left + right
         if sum(len(piece.keys) for piece in pieces) < 1.5 * self.count:
             return pieces
         joined = _concatenate(pieces)
         return [joined.at(self._lowest(joined.keys, joined.positions))]
 
-    def finish(self, pieces: list[Picked]) -> Picked:
+    def finish(self, pieces: list[KeyedRows]) -> KeyedRows:
         """The rows, lowest key first."""
         joined = _concatenate(pieces)
         order = np.argsort(joined.keys)
@@ -66,8 +68,8 @@ class LowestRows(Statistic[list[Picked]]):
         return np.concatenate([below, tied[np.argsort(positions[tied])[: self.count - len(below)]]])
 
 
-def _concatenate(pieces: list[Picked]) -> Picked:
-    return pieces[0] if len(pieces) == 1 else Picked(*map(np.concatenate, zip(*pieces, strict=True)))
+def _concatenate(pieces: list[KeyedRows]) -> KeyedRows:
+    return pieces[0] if len(pieces) == 1 else KeyedRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 class FarthestRows(LowestRows):

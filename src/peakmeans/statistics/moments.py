@@ -11,7 +11,7 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.centers import or_no_weights
-from peakmeans.kernels.scans import add_moments
+from peakmeans.kernels.scans import shifted_moments
 
 STRIP_VALUES = 2**18
 
@@ -53,12 +53,7 @@ class MomentsOf(Statistic[Moments]):
         missing = np.zeros(d, np.int64) if block.missing is None else block.missing
         block = block.weighty()
         values, weights = block.values, block.weights
-        table = np.zeros((5, (d + 3) // 4 * 4))
-        table[3], table[4] = np.inf, -np.inf
-        if len(values):
-            table[0, :d] = values[0]
-        add_moments(values, or_no_weights(weights), table)
-        shift, first, second, low, high = table[:, :d]
+        shift, first, second, low, high = shifted_moments(values, or_no_weights(weights))
         weight = float(len(values) if weights is None else weights.sum())
         offset = first / (weight or 1)
         mean = shift + offset

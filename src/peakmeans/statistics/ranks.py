@@ -16,8 +16,8 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.engine.plans import Plan
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.histogram import find_buckets
-from peakmeans.statistics.lowest import Picked
+from peakmeans.kernels.histogram import find_buckets, splitter_table
+from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample, SampleOf, uniform_draws
 
 #: The rows that a pass may bring back, as three numbers each; and how many of the sample's rows split the first.
@@ -36,17 +36,16 @@ def _keys(values: NDArray, positions: NDArray) -> NDArray:
     return values.astype(np.float64) + 1j * positions
 
 
-class _Buckets(Statistic[tuple[NDArray, list[Picked]]]):
+class _Buckets(Statistic[tuple[NDArray, list[KeyedRows]]]):
     """The weight of each bucket (splitter before it, its own splitter], and a sample of the `live` ones."""
 
     name, cost = "ranks", 40
 
     def __init__(self, feature: int, splitters: NDArray, live: NDArray, sampler: EvenSample) -> None:
         self.feature, self.live, self.sampler = feature, live, sampler
-        self.splitters = np.full((1 << len(splitters).bit_length(), 2), np.inf)
-        self.splitters[: len(splitters)] = np.column_stack([splitters.real, splitters.imag])
+        self.splitters = splitter_table(splitters.real, splitters.imag)
 
-    def summarize(self, block: Block) -> tuple[NDArray, list[Picked]]:
+    def summarize(self, block: Block) -> tuple[NDArray, list[KeyedRows]]:
         column = frozen(block.values[:, self.feature].astype(np.float64))
         buckets = np.zeros(len(column), np.int64)
         find_buckets(column, block.positions(), frozen(self.splitters), buckets)
@@ -54,8 +53,8 @@ class _Buckets(Statistic[tuple[NDArray, list[Picked]]]):
         return np.bincount(buckets, block.weights, len(self.live)), self.sampler.summarize(wanted)
 
     def merge(
-        self, left: tuple[NDArray, list[Picked]], right: tuple[NDArray, list[Picked]]
-    ) -> tuple[NDArray, list[Picked]]:
+        self, left: tuple[NDArray, list[KeyedRows]], right: tuple[NDArray, list[KeyedRows]]
+    ) -> tuple[NDArray, list[KeyedRows]]:
         return left[0] + right[0], self.sampler.merge(left[1], right[1])
 
 

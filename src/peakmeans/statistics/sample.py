@@ -13,7 +13,7 @@ from peakmeans.engine.block import Block, prepare
 from peakmeans.engine.dataset import Dataset
 from peakmeans.kernels.scans import draw_uniform
 from peakmeans.statistics.distinct import first_distinct
-from peakmeans.statistics.lowest import LowestRows, Picked
+from peakmeans.statistics.lowest import KeyedRows, LowestRows
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
 #: Narrow rows are cheap, so large data gives more of them, which saves passes. Wide rows give fewer.
@@ -72,7 +72,7 @@ class Sample:
             weights = np.maximum(weights[:count], weights[count:].sum() / count)
         return Sample(self.values[:count], weights, self.positions[:count], False)
 
-    def extended(self, more: Sequence[Picked], own_weights: NDArray) -> Sample:
+    def extended(self, more: Sequence[KeyedRows], own_weights: NDArray) -> Sample:
         """With further rows, and `own_weights` for the present ones. A row of weight 0 is dropped."""
         kept = np.flatnonzero(own_weights > 0)
         further = np.concatenate([rows.values for rows in more])
@@ -101,7 +101,7 @@ class SampleOf(LowestRows):
         self.seed = seed
         self._highest_draw = HEADROOM * size / expected_rows if expected_rows else np.inf
 
-    def summarize(self, block: Block) -> list[Picked]:
+    def summarize(self, block: Block) -> list[KeyedRows]:
         if block.weights is None:
             self._ceiling = min(self._ceiling, self._highest_draw)
         return super().summarize(block)
@@ -111,7 +111,7 @@ class SampleOf(LowestRows):
         with np.errstate(over="ignore"):
             return draws if block.weights is None else draws / block.weights
 
-    def sample(self, pieces: list[Picked]) -> Sample:
+    def sample(self, pieces: list[KeyedRows]) -> Sample:
         keys, positions, weights, values = self.finish(pieces)
         complete = len(keys) < self.count and self._highest_draw >= 1
         if len(keys) == self.count:

@@ -8,8 +8,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import models, register_model
+
+from peakmeans.kernels.compiling import target_features
 
 WIDE_BYTES = 64
 INT32 = ir.IntType(32)
@@ -42,8 +43,7 @@ def vector_of(like: Any) -> Vector:
 
 def side_by_side(like: Any, most: int) -> Vector:
     """`most` wide vectors as one, where each is a single register; elsewhere one fills enough registers."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2]
-    return Vector(like.dtype, wide(like).count * (most if "+avx512bw" in features else 1))
+    return Vector(like.dtype, wide(like).count * (most if "+avx512bw" in target_features() else 1))
 
 
 class Emitter:

@@ -17,7 +17,11 @@ from peakmeans.methods.loop import Geometry, Iteration, Rule, State, iterate
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import HardSums, Totals
 
-PLAIN_STEPS, IDLE_STEPS, SHORTEST_LEAP, MAX_SAMPLE_STEPS = 6, 4, 12, 400
+#: Steps before momentum begins; and steps in a row of mere rounding, after which an iteration on the sample stops.
+PLAIN_STEPS, IDLE_STEPS = 6, 4
+#: The fewest and the most steps that the sample may be allowed between two passes.
+MIN_SAMPLE_STEPS, MAX_SAMPLE_STEPS = 12, 400
+#: The sample's correction is interpolated from this many passes, and extrapolated at most this many times as far.
 REMEMBERED_PASSES, MAX_EXTRAPOLATION = 4, 2.0
 #: A fit is slow if it has not converged after this many passes and this many steps, those on the sample included.
 PATIENT_PASSES, PATIENT_STEPS = 6, 80
@@ -53,11 +57,11 @@ class Bezdek(Iteration):
 
 
 def _streak(streak: int, course: NDArray, step: NDArray) -> int:
-    """How many steps in a row have kept to the course."""
+    """How many steps in a row have made an acute angle with `course`, the direction of travel."""
     return streak + 1 if np.einsum("ij,ij->", course, step) > 0 else 0
 
 
-def _pushed(stepped: NDArray, course: NDArray, streak: int, geometry: Geometry) -> NDArray:
+def _with_momentum(stepped: NDArray, course: NDArray, streak: int, geometry: Geometry) -> NDArray:
     """Nesterov's momentum: go on past a plain step, and the further the longer the streak."""
     return stepped if streak < 1 else geometry.snap(stepped + streak / (streak + 3) * course)
 
@@ -73,11 +77,11 @@ class _OnSample(Iteration):
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
         return Totals(state.centers, *(yield FuzzySums(state.centers, self.m)))
 
-    def leap(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
+    def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
         course, self._last = stepped - (state.centers if self._last is None else self._last), stepped
         self._streak = _streak(self._streak, course, stepped - state.centers)
         # The first steps are plain ones, so that the start still decides which optimum is reached.
-        return _pushed(stepped, course, min(self._streak, state.n_iter - PLAIN_STEPS), self.geometry)
+        return _with_momentum(stepped, course, min(self._streak, state.n_iter - PLAIN_STEPS), self.geometry)
 
 
 class _Corrected(_OnSample):
@@ -131,6 +135,17 @@ class CorrectedBezdek(Bezdek):
     """After each pass, converge on the sample with its totals corrected to those of all rows.
 
     Once the sample has used its part of the budget, the passes themselves go on with momentum.
+
+    It keeps these between passes, and checkpoints store them by name:
+
+    - "gaps": the totals of all rows minus the sample's, at the centres of the last few passes;
+    - "origin", "plain": the centres before the last update, and the textbook step from them;
+    - "promised": the objective that the textbook step is sure to reach, which an accelerated update must match;
+    - "tries": how often the last update has failed to match it;
+    - "length", "longest": the steps that the sample last took between two passes, and the most that it may take;
+    - "steps", "passes", "spent": the work so far, and whether that exhausts the budget;
+    - "streak": the passes in a row that kept one direction, once they use momentum;
+    - "progress": the work and the objective at recent passes.
     """
 
     def __init__(
@@ -150,51 +165,53 @@ class CorrectedBezdek(Bezdek):
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
         notes = state.notes
         while True:
-            leaping = self._steps_allowed(state) > 0
-            # Any pass after a leap may turn out to be the last. Passes with momentum are too many to prepare for that.
+            uses_sample = self._steps_allowed(state) > 0
+            # A pass after steps on the sample may be the last, so it takes the hard totals too. With momentum there
+            # are many passes, and that would cost too much.
             totals = yield from super().evaluate(state, last or (state.n_iter > 0 and "streak" not in notes))
             notes["passes"] = notes.get("passes", 0) + 1
-            stands = "promised" not in notes or totals.objective <= notes["promised"]
-            if leaping:
+            accepted = "promised" not in notes or totals.objective <= notes["promised"]
+            if uses_sample:
                 own = self.sample.dataset.reduce(FuzzySums(state.centers, self.m))
                 gaps = list(notes.get("gaps", ()))
-                gaps.insert(0 if stands else 1, asdict(totals.plus(own, -self.scale)) | {"objective": 0.0})
+                gaps.insert(0 if accepted else 1, asdict(totals.plus(own, -self.scale)) | {"objective": 0.0})
                 notes["gaps"] = gaps[:REMEMBERED_PASSES]
-            if stands:
+            if accepted:
                 if notes.pop("promised", None) is not None and not notes["tries"] and "longest" in notes:
                     notes["longest"] = min(2 * notes["longest"], MAX_SAMPLE_STEPS)
                 progress = [notes.get("steps", 0) + notes["passes"], totals.objective]
                 notes["progress"] = np.vstack([notes.get("progress", np.empty((0, 2)))[-FLAT_STEPS:], progress])
                 return totals
-            # The leap did worse than a plain step. Knowing this pass too, try a shorter one; then take the plain step.
+            # The accelerated update did worse than a plain step would have. Try once more with fewer steps on the
+            # sample, corrected by this pass too; if that fails, take the plain step.
             notes["tries"] += 1
-            notes["longest"] = max(SHORTEST_LEAP, notes.get("length", MAX_SAMPLE_STEPS) // 2)
+            notes["longest"] = max(MIN_SAMPLE_STEPS, notes.get("length", MAX_SAMPLE_STEPS) // 2)
             origin = notes["origin"] if "origin" in notes else notes["gaps"][0]["centers"]
             state.redo_update(origin, self._solve(state))
 
-    def leap(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
+    def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
         notes, rounding = state.notes, 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13
         before, promised = notes.get("plain", state.centers), totals.about(stepped).objective * rounding
         notes |= {"origin": state.centers, "plain": stepped, "promised": promised, "tries": 0}
-        notes["spent"] = self.budget.is_spent(notes.get("steps", 0), notes["passes"])
+        notes["spent"] = self.budget.is_out_of_budget(notes.get("steps", 0), notes["passes"])
         if self._steps_allowed(state):
             return self._solve(state)
         course = stepped - before
         notes["streak"] = _streak(notes["streak"], course, stepped - state.centers) if "streak" in notes else 0
-        return _pushed(
+        return _with_momentum(
             stepped, course, min(notes["streak"], notes.get("steps", 0) + state.n_iter - PLAIN_STEPS), self.geometry
         )
 
-    def is_spent(self, state: State) -> bool:
+    def is_out_of_budget(self, state: State) -> bool:
         return state.notes.get("spent", False)
 
     def can_end(self, state: State, totals: Totals) -> bool:
         return state.hard_totals is not None
 
     def _steps_allowed(self, state: State) -> int:
-        """The length of the next leap; 0 once the sample's budget is too small for one."""
+        """How many steps the sample may take before the next pass; 0 once its budget is nearly used."""
         left = self.budget.steps_left(state.notes.get("steps", 0))
-        return min(left, state.notes.get("longest", MAX_SAMPLE_STEPS)) if left >= SHORTEST_LEAP else 0
+        return min(left, state.notes.get("longest", MAX_SAMPLE_STEPS)) if left >= MIN_SAMPLE_STEPS else 0
 
     def _solve(self, state: State) -> NDArray:
         """The corrected sample's fixed point, or else the plain step."""

@@ -15,8 +15,8 @@ from peakmeans.statistics.totals import SumsOf
 
 #: With more rows than this in doubt, gathering them costs more than it saves.
 MAX_DOUBTFUL_SHARE = 0.65
-#: The work of one more look at every row, in centres.
-LOOK_COST = 24
+#: The overhead of one more scan of the rows, as a number of centres whose distances would cost as much.
+SCAN_COST = 24
 #: The share in doubt is estimated from every so many rows.
 PROBE_STEP = 61
 
@@ -33,7 +33,8 @@ class _Bounds(NamedTuple):
 class _Drift(NamedTuple):
     """How far each centre has come, and the few that came farthest.
 
-    Often most centres stand still while one jump spoils every bound. Measuring the movers saves the rest.
+    One centre that jumps would loosen every row's lower bound. So the distances to these `movers` are computed anew,
+    and the bounds loosen only by `calm_lengths`, the drift of the others.
     """
 
     since: NDArray
@@ -64,11 +65,11 @@ class BoundedSums(SumsOf):
         return self.centers.hard_sums(block.values, block.weights, bounds.labels)
 
     def _update(self, values: NDArray, old: _Bounds) -> _Bounds | None:
-        """None if too little would be saved."""
+        """The bounds at the new centres, or None if computing every distance would be about as fast."""
         drift, d = self._drift_since(old.centers), self.centers.d
         gaps, probed = old.lower[::PROBE_STEP] - old.upper[::PROBE_STEP], old.labels[::PROBE_STEP]
         plain, split = ((gaps <= by[probed] + by.max()).mean() for by in (drift.lengths, drift.calm_lengths))
-        split += (len(drift.movers) + LOOK_COST) / self.centers.k
+        split += (len(drift.movers) + SCAN_COST) / self.centers.k
         if min(plain, split) > MAX_DOUBTFUL_SHARE:
             return None
         upper = (old.upper + drift.lengths.astype(values.dtype).take(old.labels)) * (1 + 3e-7)

@@ -1,4 +1,4 @@
-"""K-means: Lloyd's iteration, plain and with most of the work left out."""
+"""K-means: Lloyd's iteration, plain and accelerated by skipping rows that cannot change cluster."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from peakmeans.statistics.lowest import FarthestRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import HardSums, Totals
 
-#: The boundary is about the first number of bytes, within these shares of the rows; and never more than the second.
+#: The least and greatest share of the rows to keep as boundary rows; and the bytes to aim for, and never to exceed.
 BOUNDARY_SHARES, BOUNDARY_BYTES = (0.08, 0.35), (2**22, 160 * 2**20)
 #: Past the cut, the rows that were not kept are assumed to stay until this share of the kept ones has moved.
 MAX_MOVED_SHARE = 0.2
-#: Any factor under 2 still lowers the objective.
+#: Steps may be lengthened by this factor. Any under 2 still lowers the objective.
 OVER_RELAXATION = 1.8
 #: Keeping a row's bounds costs about this many multiply-adds.
 BOUNDS_COST, BOUNDS_COST_PER_FEATURE = 1000, 80
@@ -65,6 +65,9 @@ class BoundaryLloyd(Lloyd):
     While the steps are still longer than the cut, passes skip distances with bounds instead.
 
     With `overshoot` the iterates need not be Lloyd's: they may go past the cut, and the next pass verifies.
+
+    It keeps these between passes: "cut"; "margins", quantiles of the sample's margins; "reach", the most that the last
+    step can have shrunk a margin; "still", the share of centres that it did not move; and "step", the step itself.
     """
 
     def __init__(self, geometry: Geometry, sample: Sample, share: float, slot: Hashable, overshoot: bool) -> None:
@@ -98,7 +101,7 @@ class BoundaryLloyd(Lloyd):
         statistic = BoundedSums(state.centers, self.slot) if self._bounds_pay(state) else HardSums(state.centers)
         return Totals(state.centers, *(yield statistic))
 
-    def leap(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
+    def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
         if not self.overshoot:
             state.notes["reach"] = float(reach(state.centers, stepped).max())
             state.notes["still"] = float((stepped == state.centers).all(axis=1).mean())
@@ -111,7 +114,7 @@ class BoundaryLloyd(Lloyd):
         return self.geometry.snap(state.centers + OVER_RELAXATION * step)
 
     def _measure_margins(self, state: State) -> None:
-        """Note the cut and the spread of the sample's margins: now and then, and whenever an anchor is in sight."""
+        """Estimate the cut from the sample's margins: at iterations 1, 2, 4, …, and before any pass that may anchor."""
         notes, (k, d) = state.notes, state.centers.shape
         if self.overshoot:
             notes["reach"] = 0.0
@@ -128,7 +131,7 @@ class BoundaryLloyd(Lloyd):
     def _bounds_pay(self, state: State) -> bool:
         if "margins" not in state.notes:
             return False
-        # Bounds wear down from step to step, so a margin must outlast about two.
+        # Bounds loosen with each step, so a row is skipped only if its margin exceeds about two steps.
         skipped = max((state.notes["margins"] > 2 * state.notes["reach"]).mean(), state.notes.get("still", 0.0))
         k, d = state.centers.shape
         return bool(skipped * k * (d + 4) > BOUNDS_COST + BOUNDS_COST_PER_FEATURE * d)

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
-from peakmeans.engine.holdings import Memo
 from peakmeans.engine.job import Statistic
+from peakmeans.engine.memory import Memo
 from peakmeans.kernels.centers import Centers, Nearest, Sums
 from peakmeans.kernels.compiling import frozen
 from peakmeans.statistics.totals import SumsOf

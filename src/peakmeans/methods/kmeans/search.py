@@ -1,4 +1,4 @@
-"""The search on the sample: race InoFrep against greedy k-means++ on the sample, and improve the winner by swaps."""
+"""The default start: try InoFrep and greedy k-means++ on the sample, and improve the better one by swaps."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.methods.kmeans.prominent_peaks import peak_rows
 from peakmeans.methods.kmeans.swaps import FAIR_PART, SwapSearch
 from peakmeans.methods.loop import Geometry
-from peakmeans.statistics.lowest import Picked
+from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import Totals
 
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost this many passes or take this many steps, within these numbers of multiply-adds.
 SEARCH_PASSES, SEARCH_STEPS, SEARCH_WORK = 12, 40, (2e9, 1e12)
-POLISH_GAIN, RIVALS = 1e-5, 4
+POLISH_GAIN, NEAR_OPTIMA = 1e-5, 4
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
-#: Far rows that promise this part of a centre's worth may decide the optimum.
+#: Search longer if a centre among the far rows would save this share of what the least useful centre saves.
 DECISIVE_PART = 1 / 3
 
 
@@ -44,7 +44,8 @@ def patience(k: int, exact: bool) -> int:
     """Failed swaps in a row that end the search.
 
     Two or three centres have few ways to be wrong, and among very many a random change is seldom for the better.
-    A long search is for where single rows decide the optimum, and their weights are `exact`.
+    The longest search is for small samples and far rows, where single rows decide the optimum and their weights
+    are `exact`, not estimated.
     """
     return 3 if k <= 3 else 6 if k > 12 else 32 if exact else 8
 
@@ -55,24 +56,26 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> tuple[NDArray, str]:
     sample = search_rows(whole, k)
     with sample.dataset.session() as data:
         search = SwapSearch(sample, data, geometry, rng, _step_budget(survey, len(sample), k))
-        entrants = {"k-means++": search.seed(k)}
-        # A few peaks among very many centres would only repeat the other entrant.
+        candidates = {"k-means++": search.seed(k)}
+        # A few peaks among very many centres would only repeat the k-means++ candidate.
         if 8 * len(peaks := peak_rows(sample.head(SEARCH_ROWS), k)) >= k:
-            entrants = {"inofrep": search.seed(k, peaks)} | entrants
-        settled = {name: search.settle(centers, 10) for name, centers in entrants.items() if len(centers) == k}
+            candidates = {"inofrep": search.seed(k, peaks)} | candidates
+        settled = {name: search.settle(centers, 10) for name, centers in candidates.items() if len(centers) == k}
         winner = min(settled, key=lambda name: settled[name].objective)
         best = search.improve(settled[winner], patience(k, len(whole) <= SEARCH_ROWS // 2))
     with whole.dataset.session() as data:
         polish = SwapSearch(whole, data, geometry, rng, 0)
-        centers, rivals = best.centers, search.rivals(best, RIVALS)
-        if sample is not whole and len(rivals) > 1 and _polish_steps(survey, k) >= 8 * RIVALS:
-            centers = min((polish.settle(rival, 6) for rival in rivals), key=lambda totals: totals.objective).centers
+        centers, optima = best.centers, search.near_optima(best, NEAR_OPTIMA)
+        if sample is not whole and len(optima) > 1 and _polish_steps(survey, k) >= 8 * NEAR_OPTIMA:
+            centers = min(
+                (polish.settle(optimum, 6) for optimum in optima), key=lambda totals: totals.objective
+            ).centers
         gain = 0 if whole.complete else POLISH_GAIN
         return polish.settle(centers, _polish_steps(survey, k), gain).centers, winner
 
 
-def _stratified(sample: Sample, centers: NDArray, far: Picked, weights: NDArray) -> Sample:
-    """The far rows standing for themselves, and the sample for the rest of each cluster's true weight."""
+def _stratified(sample: Sample, centers: NDArray, far: KeyedRows, weights: NDArray) -> Sample:
+    """The far rows with their own weights, and the sample reweighted to make up the rest of each cluster's weight."""
     k, kernel = len(centers), Centers(centers)
     labels, best, _ = kernel.nearest(sample.block.values)
     own = np.where((best <= -far.keys[-1]) & ~np.isin(sample.positions, far.positions), sample.row_weights, 0)
@@ -80,11 +83,11 @@ def _stratified(sample: Sample, centers: NDArray, far: Picked, weights: NDArray)
     held = np.bincount(labels, own, k)
     # A cluster too small for the sample is represented by its centre.
     unseen = np.flatnonzero((held == 0) & (rest > 0))
-    stand_ins = Picked(unseen, unseen, rest[unseen], centers[unseen].astype(sample.values.dtype))
+    stand_ins = KeyedRows(unseen, unseen, rest[unseen], centers[unseen].astype(sample.values.dtype))
     return sample.extended([far, stand_ins], own * (rest / np.where(held > 0, held, np.inf))[labels])
 
 
-def reconsider(survey: Survey, totals: Totals, far: Picked, seed: int) -> tuple[Sample, NDArray] | None:
+def reconsider(survey: Survey, totals: Totals, far: KeyedRows, seed: int) -> tuple[Sample, NDArray] | None:
     """Search again, now that a pass has found the farthest rows and each cluster's true weight.
 
     A tiny far cluster that the sample missed, and an outlier that it happened to hold, now count for what they are.
@@ -95,10 +98,10 @@ def reconsider(survey: Survey, totals: Totals, far: Picked, seed: int) -> tuple[
     rows = _stratified(search_rows(survey.projected_sample, k), centers, far, weights)
     with rows.dataset.session() as data:
         search = SwapSearch(rows, data, geometry, rng, _step_budget(survey, len(rows), k))
-        if (promise := search.promise(centers, far, LEAST_GAIN * totals.objective)) < FAIR_PART:
+        if (far_gain := search.far_gain(centers, far, LEAST_GAIN * totals.objective)) < FAIR_PART:
             return None
         first = search.settle(centers)
-        if (found := search.improve(first, patience(k, promise > DECISIVE_PART))) is first:
+        if (found := search.improve(first, patience(k, far_gain > DECISIVE_PART))) is first:
             return None
     rows = _stratified(survey.projected_sample, centers, far, weights)
     with rows.dataset.session() as data:

@@ -1,4 +1,4 @@
-"""Leaving a local optimum of K-means: add centres where the error is, and take away those least missed."""
+"""Leaving a local optimum of K-means: add centres where the error is, and remove those that lower it least."""
 
 from __future__ import annotations
 
@@ -14,14 +14,16 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.methods.kmeans.lloyd import Lloyd
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
-from peakmeans.statistics.lowest import Picked
+from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import Totals
 
 #: A swap that gains less than this share of one cluster's mean error does not renew the search's patience.
 WORTHWHILE = 0.01
-#: Neighbours move in when a centre goes, so its loss at first overstates the final one, up to about tenfold.
+#: A new centre is worth trying if it saves this share of the cost of removing an old one. That cost is measured
+#: before the neighbours move in, and so is overstated up to about tenfold.
 FAIR_PART = 0.1
+#: After this many failed swaps, centres are removed at random.
 GENTLE_FAILURES = 4
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 4e8
@@ -47,7 +49,7 @@ class SwapSearch:
         """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
         rule = gain_rule(gain / len(centers))
         state = plans.run(self.data, iterate(State(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True))
-        self.steps_left -= state.n_iter + 2  # With the look at the rows that chose these centres.
+        self.steps_left -= state.n_iter + 2  # Choosing and evaluating the centres scan the rows too.
         assert state.totals is not None
         return state.totals
 
@@ -60,7 +62,7 @@ class SwapSearch:
             if failures >= patience or futile == 2 or self.steps_left <= 0 or k == 1 or best.objective <= 0:
                 break
             if failures >= GENTLE_FAILURES:
-                trial = self.settle(self._shake(best.centers, failures, jump))
+                trial = self.settle(self._perturb(best.centers, failures, jump))
             else:
                 more = self.seed(k + batch, best.centers) if jump else self._split(best.centers, batch, failures // 2)
                 grown = self.settle(more, 3)
@@ -78,7 +80,7 @@ class SwapSearch:
                 best, least_loss = trial, self._losses(Centers(trial.centers)).min()
         return best
 
-    def rivals(self, best: Totals, count: int) -> list[NDArray]:
+    def near_optima(self, best: Totals, count: int) -> list[NDArray]:
         """The centres of `best`, and of other optima so nearly as good that more rows might prefer them."""
         found, noise = [best], 2 / np.sqrt(len(self.sample))
         for other in sorted(self._seen, key=lambda totals: totals.objective):
@@ -88,15 +90,15 @@ class SwapSearch:
                 found.append(other)
         return [totals.centers for totals in found]
 
-    def _shake(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
-        """A forced change, for when the least missed centre is always the one just added."""
+    def _perturb(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
+        """Replace random centres, for when the cheapest centre to remove is always the one just added."""
         k = len(centers)
         if jump:
             return self.seed(k, centers[self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]])
         return np.delete(self._split(centers, 1, failures // 2), self.rng.integers(k), axis=0)
 
-    def promise(self, centers: NDArray, far: Picked, at_least: float) -> float:
-        """What a centre among the far rows would save, over what the least missed one does; 0 unless `at_least`."""
+    def far_gain(self, centers: NDArray, far: KeyedRows, at_least: float) -> float:
+        """What a centre among the far rows would save, over what the least useful one saves; 0 if under `at_least`."""
         if len(centers) == 1:
             return 0.0
         rows = Sample(far.values, far.weights, far.positions, False)

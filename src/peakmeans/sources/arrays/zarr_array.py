@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.core.sync import sync
 from zarr.storage import LocalStore
 
 from peakmeans.errors import ReadError
 from peakmeans.sources.arrays.decoding import Decoder
 from peakmeans.sources.arrays.zarr_direct import direct_reader, touched_chunks
 from peakmeans.sources.base import Grid, Partition, Region, Rows, Source, cells_holding
+from peakmeans.sources.internals.zarr import has_key
 from peakmeans.sources.layout import chunked_grid, piece_rows, pieces, regions, regular, spans
 from peakmeans.sources.storage.location import Location, invisible
 
@@ -76,7 +76,7 @@ class Layer:
     def _holds(self, key: str) -> bool:
         if type(self.array.store) is LocalStore:
             return (self.array.store.root / self.array.path / key).is_file()
-        return sync((self.array.store_path / key).exists())
+        return has_key(self.array, key)
 
     def _check_visible(self) -> None:
         """Absent chunks read as the fill value, so a store that is not there would pass for data."""

@@ -12,6 +12,7 @@ from peakmeans.sources.arrays.decoding import Decoder
 from peakmeans.sources.arrays.memory import ArraySource
 from peakmeans.sources.base import Source
 from peakmeans.sources.grids.plan import plan_raster
+from peakmeans.sources.internals.xarray import is_loaded
 from peakmeans.sources.options import Options
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.weights import with_weights
@@ -48,7 +49,7 @@ def open_dataset(dataset: Any, options: Options, name: str = "the Dataset") -> S
 
 def _lazy_if_stored(array: Any) -> Any:
     """`.data` would load an array that xarray opened without Dask."""
-    if array.chunks is None and not array.variable._in_memory:
+    if array.chunks is None and not is_loaded(array):
         preferred = array.encoding.get("preferred_chunks", {})
         return array.chunk({dim: preferred.get(dim, "auto") for dim in array.dims})
     return array

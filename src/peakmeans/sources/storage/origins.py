@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import glob
 import os
 import sys
@@ -10,11 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from peakmeans.sources.formats import FORMATS
+from peakmeans.sources.internals.dask import contents, parquet_files, parquet_paths
 from peakmeans.sources.storage.files import find_files
 from peakmeans.sources.storage.location import Location
 
-# Dask and xarray keep a stored array, or a task's arguments, inside a few wrappers, each under one of these names.
-WRAPPED = ("value", "array", "_array", "func", "args", "kwargs", "keywords")
 DATA_SUFFIXES = (".zarr", *(suffix for format in FORMATS for suffix in format.suffixes))
 
 
@@ -67,24 +65,10 @@ def array_origins(nodes: Iterable[Any]) -> tuple[Location, ...]:
             found.append(locate(node))
         elif isinstance(node, OpenFile):
             files[node.path] = node.fs
-        elif type(node).__name__ == "FragmentWrapper":
-            pending.append(node.fragment.path)
-        elif isinstance(node, functools.partial) or type(node).__module__.startswith(("dask._task_spec", "xarray.")):
-            if type(getattr(node, "func", None)).__name__ == "ParquetFunctionWrapper":
-                files |= dict.fromkeys(_pieces(node.args), node.func.fs)
-            else:
-                pending += (getattr(node, name) for name in WRAPPED if hasattr(node, name))
+        else:
+            files |= parquet_files(node)
+            pending += contents(node)
     return (*found, *_located(files))
-
-
-def _pieces(part: Any) -> Iterator[str]:
-    """The paths in the arguments of Dask's Parquet reader."""
-    part = getattr(part, "value", part)
-    if isinstance(part, dict):
-        yield from part.get("piece", ())[:1]
-    elif isinstance(part, list | tuple) or hasattr(part, "args"):
-        for inner in getattr(part, "args", part):
-            yield from _pieces(inner)
 
 
 def _located(files: dict[str, Any]) -> Iterator[Location]:
@@ -96,11 +80,7 @@ def _located(files: dict[str, Any]) -> Iterator[Location]:
 def frame_origins(frame: Any) -> tuple[Location, ...]:
     """The paths that a Dask frame was given by `read_parquet`."""
     found: list[Location] = []
-    for step in frame.expr.walk():
-        if type(step).__name__.startswith("ReadParquet"):
-            paths = step.operand("path")
-            paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-            for path in paths:
-                given = Location(path, step.operand("storage_options"))
-                found += find_files(given).locations if glob.has_magic(given.path) else [given]
+    for path, storage_options in parquet_paths(frame):
+        given = Location(path, storage_options)
+        found += find_files(given).locations if glob.has_magic(given.path) else [given]
     return tuple(found)

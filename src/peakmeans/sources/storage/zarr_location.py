@@ -6,14 +6,14 @@ import contextlib
 import posixpath
 import re
 from collections.abc import AsyncIterator
-from typing import Self
 from urllib.parse import unquote
 
 import zarr
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, RangeByteRequest, Store, SuffixByteRequest
-from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, ZipStore
 
+from peakmeans.sources.internals.zarr import Wrapper, unwrapped
 from peakmeans.sources.storage.location import Location, no_ranges, unless_forbidden
 
 METADATA_FILES = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
@@ -21,15 +21,12 @@ METADATA_FILES = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 LINK_TO_FOLDER = re.compile(r"[^/?#:.][^/?#:]*/")
 
 
-class RemoteStore(WrapperStore[Store]):
+class RemoteStore(Wrapper):
     """Reads from servers that may ignore Range, or refuse to list a folder."""
 
     def __init__(self, store: Store, location: Location) -> None:
         super().__init__(store)
         self.location = location
-
-    def _with_store(self, store: Store) -> Self:
-        return type(self)(store, self.location)
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
         # A server that hides its folders also answers 403 for a file that is not there, and Zarr asks for the
@@ -37,7 +34,7 @@ class RemoteStore(WrapperStore[Store]):
         may_be_absent = posixpath.basename(key) in METADATA_FILES
         content = None
         with self.location.masking_logs(), unless_forbidden() if may_be_absent else contextlib.nullcontext():
-            content = await self._store.get(key, prototype, byte_range)
+            content = await self.wrapped.get(key, prototype, byte_range)
         match byte_range:
             case RangeByteRequest(start, end) if content is not None and len(content) != end - start:
                 raise no_ranges(self.location.name)
@@ -48,7 +45,7 @@ class RemoteStore(WrapperStore[Store]):
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         on_web, names = "http" in self.location.protocols, []
         with self.location.masking_logs(), unless_forbidden():
-            names = [name async for name in self._store.list_dir(prefix)]
+            names = [name async for name in self.wrapped.list_dir(prefix)]
         if on_web:
             names = [unquote(name[:-1]) for name in names if LINK_TO_FOLDER.fullmatch(name)]
         if on_web or not names:
@@ -78,8 +75,7 @@ def locate(node: Store | zarr.Array | zarr.Group) -> Location:
     if not isinstance(node, Store):
         root = locate(node.store)
         return root / node.path if node.path else root
-    while isinstance(node, WrapperStore):
-        node = node._store
+    node = unwrapped(node)
     if isinstance(node, LocalStore):
         return Location(node.root)
     if isinstance(node, ZipStore):

@@ -14,6 +14,7 @@ from pyarrow import fs
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Partition, Source
+from peakmeans.sources.internals.arrow import filtered_fragments
 from peakmeans.sources.layout import chunked_grid, regions
 from peakmeans.sources.options import Options
 from peakmeans.sources.storage.location import Location, digest
@@ -152,7 +153,7 @@ class ArrowDatasetSource(Source):
 
 def open_arrow_dataset(dataset: ds.Dataset, options: Options) -> Source:
     with Location.nowhere(NAME).reading():
-        fragments = list(_fragments(dataset, None))
+        fragments = list(filtered_fragments(dataset, None))
         on_file = [isinstance(fragment, ds.FileFragment) for fragment, _ in fragments]
         table = None if any(on_file) else dataset.to_table()
     if table is not None:
@@ -161,18 +162,6 @@ def open_arrow_dataset(dataset: ds.Dataset, options: Options) -> Source:
         raise InputError("The Arrow dataset joins files with tables in memory. Write those tables to files too.")
     files = [Scan(fragment, dataset.schema, rows, _locate(fragment)) for fragment, rows in fragments]
     return ArrowDatasetSource(files, dataset.schema, options)
-
-
-def _fragments(dataset: ds.Dataset, wanted: ds.Expression | None) -> Iterator[tuple[ds.Fragment, ds.Expression | None]]:
-    """Each with the filter on its rows. Arrow has no public way to a filtered dataset's filter or fragments."""
-    for own in (dataset._scan_options.get("filter"), getattr(dataset, "filter_expression", None)):
-        if own is not None:
-            wanted = own if wanted is None else wanted & own
-    if isinstance(dataset, ds.UnionDataset) or hasattr(dataset, "child"):
-        for child in dataset.children if isinstance(dataset, ds.UnionDataset) else [dataset.child]:
-            yield from _fragments(child, wanted)
-    else:
-        yield from ((fragment, wanted) for fragment in dataset._get_fragments(wanted))
 
 
 def _locate(fragment: ds.FileFragment) -> Location:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
-import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from peakmeans.engine.block import Block
+from peakmeans.engine.memory import BLOCKS, MEMOS, Memo
 
 MEBIBYTE = 2**20
 #: Shares of a worker's limit. Dask aims to stay under the first, spills at the second, and pauses the worker at 80%.
 TARGET_SHARE, SPILL_SHARE = 0.6, 0.7
-#: Memos save the most time for their size, so they come first. A few blocks are enough for all of a small input.
+#: Memos save the most time for their size, so they get their share first. Blocks get a small share even when memory
+#: is short, which is enough to cache all of a small input.
 MEMO_SHARE, FEW_BLOCKS_SHARE = 0.14, 0.05
 #: About what a worker takes once it has loaded the libraries and kernels, and what a thread takes to read and work.
 INTERPRETER_BYTES, THREAD_BYTES = 260 * MEBIBYTE, 100 * MEBIBYTE
@@ -21,57 +21,8 @@ INTERPRETER_BYTES, THREAD_BYTES = 260 * MEBIBYTE, 100 * MEBIBYTE
 LEAST_LIMIT, ADVISED_LIMIT = 300_000_000, "1 GB"
 
 
-class Ledger:
-    """Bytes held in this process, by every fit together."""
-
-    def __init__(self) -> None:
-        self.used = 0
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self._lock = threading.RLock()  # A finalizer may give bytes back at any moment.
-
-    def take(self, nbytes: int, limit: float) -> bool:
-        with self._lock:
-            fits = nbytes <= 0 or self.used + nbytes <= limit
-            self.used += nbytes * fits
-            return fits
-
-
-BLOCKS, MEMOS = Ledger(), Ledger()
-if hasattr(os, "register_at_fork"):  # The thread that holds a lock does not follow into a forked child.
-    os.register_at_fork(after_in_child=BLOCKS.renew_lock)
-    os.register_at_fork(after_in_child=MEMOS.renew_lock)
-
-
-class Memo:
-    """Values kept about one block, within the budget."""
-
-    def __init__(self, limit: float) -> None:
-        self._limit = limit
-        self._entries: dict[Hashable, tuple[Any, int]] = {}
-
-    def get(self, slot: Hashable) -> Any:
-        return self._entries.get(slot, (None, 0))[0]
-
-    def put(self, slot: Hashable, value: Any, nbytes: int) -> None:
-        """Replace the slot's value. It is left empty if the new one does not fit."""
-        self.drop(slot)
-        if MEMOS.take(nbytes, self._limit):
-            self._entries[slot] = value, nbytes
-
-    def drop(self, slot: Hashable) -> None:
-        MEMOS.take(-self._entries.pop(slot, (None, 0))[1], 0)
-
-    def clear(self) -> None:
-        for slot in list(self._entries):
-            self.drop(slot)
-
-    __del__ = clear
-
-
 @dataclass
-class Kept:
+class CachedPartition:
     """What is held for one partition."""
 
     #: One for each block, once the partition has been read to its end.
@@ -87,10 +38,16 @@ class Kept:
     __del__ = drop_blocks
 
 
-class Holdings:
-    """One fit's blocks and memos. The first blocks to fit stay: evicting by age would miss on every one."""
+class Cache:
+    """One fit's blocks and memos.
 
-    def __init__(self, cache: int | None, memory: float, taken: float, threads: int, borrows: bool = False) -> None:
+    Once it is full, it keeps what it has. Passes read in a cycle, so evicting the oldest block would always evict
+    the one that is needed next.
+    """
+
+    def __init__(
+        self, cache_bytes: int | None, memory: float, taken: float, threads: int, borrows: bool = False
+    ) -> None:
         """Budget from `memory`, of which `taken` bytes hold other things than blocks and memos."""
         #: Whether in-memory rows belong to the caller, in this process.
         self.borrows = borrows
@@ -101,8 +58,8 @@ class Holdings:
         #: Whether any memory is left over once the work and the memos have theirs.
         self.has_spare = spare > 0
         few = min(FEW_BLOCKS_SHARE * memory, room - self.memo_limit)
-        self.block_limit = max(spare, few) if cache is None else cache
-        self.partitions: dict[int, Kept] = {}
+        self.block_limit = max(spare, few) if cache_bytes is None else cache_bytes
+        self.partitions: dict[int, CachedPartition] = {}
         self.closed = False
 
     def forget(self, numbers: Iterable[int]) -> None:
