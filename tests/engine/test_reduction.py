@@ -69,7 +69,7 @@ def test_uneven_cached_shares_are_evened_only_once_waiting_has_cost_more(probed)
     placement = Placement(source, source.partitions, remote=True)
 
     def shares():
-        batches = placement.batches(RowsByProcess(cost=100), range(CHUNKS), threads, trusting=True)
+        batches = placement.batches(RowsByProcess(cost=100), range(CHUNKS), threads, use_cache=True)
         return Counter(batch.worker for batch in batches for _ in batch.partitions)
 
     shares()

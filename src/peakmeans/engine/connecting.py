@@ -94,14 +94,14 @@ def _memory_bytes(memory_limit: int | str) -> int:
 
 def _connect_seconds() -> float:
     import dask.config
-    import distributed  # noqa: F401  It brings the default.
+    import distributed  # noqa: F401  Importing it registers the default setting.
     from dask.utils import parse_timedelta
 
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
 def _address_in(path: Path) -> str:
-    """Dask itself would wait for ever. A scheduler that is starting may not have written the file yet."""
+    """Wait a limited time for a starting scheduler to write its file. Dask itself would wait for ever."""
     deadline = time.monotonic() + (wait := _connect_seconds())
     while True:
         try:

@@ -17,7 +17,7 @@ from peakmeans.kernels.validity import add_membership_sums
 
 NO_WEIGHTS = frozen(np.empty(0))
 NO_SUMS = np.empty((0, 0))
-#: A row's greatest uᵐ may be as small as k⁻ᵐ. These are the most halvings, m log₂ k, that each dtype can follow.
+#: A row's greatest uᵐ may be as small as k⁻ᵐ. These are the largest m log₂ k at which each dtype can hold that.
 FLOAT32_HALVINGS, FLOAT64_HALVINGS = 64, 800
 
 

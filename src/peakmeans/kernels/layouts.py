@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import frozen, kernel
 
-#: Of a direction in int16.
+#: Directions are scaled to this length, so that they fit int16.
 LENGTH = 32_000.0
 
 
@@ -22,7 +22,7 @@ def in_fours(rows: NDArray, padding: float) -> NDArray:
 
 
 def table_stride(d: int) -> int:
-    """Of `Sums.table`: whole cache lines."""
+    """The length of a row in the kernels' table of sums, padded to whole cache lines."""
     return (d + 4 + 7) // 8 * 8
 
 
@@ -75,7 +75,7 @@ def for_screening(centres: NDArray) -> tuple[Any, ...]:
     ordered = np.sort(norms)
     unit = float(max(ordered[k // 2], ordered[-1] * 1e-15)) or 1.0  # Squares must fit float32.
     norms /= unit
-    rounding = 4e-6 + d * 3e-8  # Of float32 arithmetic, relative.
+    rounding = 4e-6 + d * 3e-8  # The relative error of float32 arithmetic.
     slack, squares = d**0.5 / LENGTH * 1.01 + rounding, norms * norms
     doubt, terms = rounding * squares + 1e-35, np.empty((k, 4), np.float32)
     terms.T[:] = norms * (-2 / LENGTH**2), norms * (-2 * slack), squares - doubt, 2 * doubt

@@ -22,7 +22,7 @@ HEADROOM = 1.25
 
 
 def sample_size(n_clusters: int, n_features: int, n_rows: int = 0) -> int:
-    """It ignores the dtype, so that float32 and float64 copies of the data draw the same rows."""
+    """How many rows to sample. The dtype plays no part, so float32 and float64 copies draw the same rows."""
     usual = min(SAMPLE_ROWS, max(WIDE_SAMPLE_VALUES // n_features, 2048))
     wanted = max(usual, ROWS_PER_CLUSTER * n_clusters, min(NARROW_SAMPLE_VALUES // n_features, n_rows // 4))
     return max(min(wanted, SAMPLE_BYTES // (4 * n_features)), 4 * n_clusters)
@@ -43,7 +43,7 @@ class Sample:
     #: In proportion to the weight that each row stands for; None where those are equal.
     weights: NDArray | None
     positions: NDArray
-    #: It is all the rows of positive weight.
+    #: Whether the sample is all the rows of positive weight.
     complete: bool
 
     def __len__(self) -> int:

@@ -32,7 +32,7 @@ class FuzzyEvidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """In the metric's space. The arrays after `mean` describe the hard labels that have rows."""
+    """What the indices are computed from, in the metric's space. The arrays after `mean` omit empty clusters."""
 
     centers: NDArray
     mean: NDArray
@@ -94,7 +94,7 @@ class Index(NamedTuple):
     name: str
     title: str
     best: Literal["low", "high"]
-    #: It needs memberships.
+    #: Whether the index needs memberships.
     fuzzy: bool
     formula: Callable[[Evidence], float]
 

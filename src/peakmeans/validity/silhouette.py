@@ -31,12 +31,12 @@ class Drawn(NamedTuple):
     labels: NDArray
     positions: NDArray
     weights: NDArray
-    #: Of being drawn.
+    #: Each row's probability of being drawn.
     chances: NDArray
 
 
 class Strata:
-    """Each cluster gives half the sample in proportion to its weight and half equally; a small one gives every row."""
+    """Half the sample is shared among the clusters by weight, and half equally. A small cluster gives every row."""
 
     def __init__(self, counts: NDArray, weights: NDArray, n_features: int) -> None:
         size = min(SAMPLE_ROWS, SAMPLE_VALUES // n_features)
@@ -63,7 +63,7 @@ class Strata:
         shares = weights / chances
         shares /= np.bincount(groups, shares)[groups]
         values = values.astype(np.float64) if self.complete else values
-        # With very many clusters the sample outgrows its size; then all of it is measured to, and part of it from.
+        # With very many clusters the sample outgrows its size. Then only some rows are scored, against all of it.
         probes = slice(None, None, max(1, len(values) // SAMPLE_ROWS))
         own, other = _mean_distances(values, groups, shares, sizes.cumsum(), probes, spherical)
         # A row is not its own neighbour, but its further copies are.

@@ -15,12 +15,13 @@ from peakmeans.statistics.totals import Totals
 LADDER = (2.0, 1.8, 1.6, 1.5, 1.4, 1.3, 1.25, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01)
 #: Centres have merged when their least distance is under this share of that between K-means' centres.
 MERGED_SHARE = 0.05
-#: A trial of one m looks at the least distance this often, and ends when it has kept this share over so many looks.
+#: A trial of one m checks the least distance between centres every so many steps. It ends once that distance
+#: has kept this share of its length over so many checks.
 LOOK_EVERY, STEADY_SHARE, STEADY_LOOKS, MAX_TRIAL_STEPS = 4, 0.97, 8, 150
 
 
 def least_distance(centers: NDArray) -> float:
-    """Between two of the centres; infinite for one."""
+    """The least distance between two of the centres; infinite for one."""
     return float(np.sqrt(Centers(centers).nearest(frozen(np.ascontiguousarray(centers))).second.min()))
 
 
@@ -29,7 +30,7 @@ def have_merged(centers: NDArray, hard_centers: NDArray) -> bool:
 
 
 def workable_m(sample: Sample, hard_centers: NDArray, geometry: Geometry, at_most: float = 2.0) -> float:
-    """The largest m on the ladder at which the sample's K-means centres stay distinct."""
+    """The largest of the candidate values of m at which the sample's K-means centres stay distinct."""
     limit = MERGED_SHARE * least_distance(hard_centers)
     rungs = (m for m in LADDER if m <= at_most and _stay_apart(sample, hard_centers, m, geometry, limit))
     return next(rungs, LADDER[-1])

@@ -35,7 +35,7 @@ class Change(NamedTuple):
     #: Σ w |ΔU|.
     weighted: float
     weight: float
-    #: Of positive weight.
+    #: The number of rows of positive weight.
     n_rows: int
 
     @property
