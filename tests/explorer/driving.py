@@ -95,8 +95,8 @@ class User:
         self.page.wait_for_function(f"([name, n]) => (({FIND})(name).get_length() ?? 0) == n", arg=[name, length])
 
     def run(self):
-        self.sees("statistics", "FitRecord, or step")
-        self.click("FitRecord")
+        self.sees("statistics", "Run, or step")
+        self.click("Run")
         self.sees("statistics", "Converged")
 
     @property

@@ -124,7 +124,7 @@ def test_the_recipes_repeat_the_run(settings, tmp_path, capsys):
     names, path = ["-a, 'b' $(c)", ' "d"', "unused"], tmp_path / "it's; here.parquet"
     pd.DataFrame(ROWS[:200], columns=names).assign(w=np.arange(200) % 3, kind="x").to_parquet(path)
     subject = opened(path, {"columns": names[:2], "weights": "w", "nodata": -9.0}, "kind")
-    run, found = fit(subject, settings, max_iter=3), {}
+    run, found = fit(subject.data, settings, max_iter=3), {}
     exec(recipe.python(subject, run), found)
     np.testing.assert_array_equal(found["model"].cluster_centers_, run.model.cluster_centers_)
     assert not run_command([*shlex.split(recipe.command(subject, run))[1:], "--json"])
@@ -134,7 +134,7 @@ def test_the_recipes_repeat_the_run(settings, tmp_path, capsys):
 def test_the_recipes_hold_no_credentials(tmp_path):
     np.save(tmp_path / "rows.npy", ROWS[:50])
     subject = opened(pm.open_dataset(tmp_path / "rows.npy", storage_options={"token": "a-dummy-token"}))
-    run = fit(subject, Settings())
+    run = fit(subject.data, Settings())
     for text in (recipe.python(subject, run), recipe.command(subject, run)):
         assert "storage" in text
         assert "a-dummy-token" not in text

@@ -132,7 +132,7 @@ def test_erasing_undoing_stepping_and_replacing(visit):
 
 def test_names_stay_text_and_mistakes_get_a_message(visit):
     user, _ = visit()
-    user.click("FitRecord")
+    user.click("Run")
     user.sees("message", "There is no data yet")
     user.open("<b>absent.csv")
     user.sees("message", "<b>absent.csv")
@@ -161,7 +161,7 @@ def test_names_stay_text_and_mistakes_get_a_message(visit):
     user.type("k", "2")
     user.click("Fuzzy c-means")
     user.type("m", "1")
-    user.click("FitRecord")
+    user.click("Run")
     user.sees("message", "m must be a number above 1")
 
 
@@ -174,7 +174,7 @@ def test_a_long_fit_leaves_the_page_alive_and_can_be_cancelled(visit):
     user.type("m", "1.3")
     user.choose("start", "Random")
     user.part("textbook").locator("input").check()
-    user.click("FitRecord")
+    user.click("Run")
     user.sees("progress", "Fitting, pass")
     user.choose("y-axis", "↑ feature 3")
     # The component that was on show had negative values.

@@ -128,7 +128,11 @@ class Bench:
         self.run, self.settings, self.start = run, run.settings, run.frames[0].centers
         self.at = len(run.frames) - 1 if at < 0 else min(at, len(run.frames) - 1)
         if run.scores is None and (self.subject.is_small or self.at == len(run.frames) - 1):
-            self.worker.start_aside("Scoring", partial(score, self.subject, run), partial(setattr, run, "scores"))
+            self.worker.start_aside(
+                "Scoring",
+                partial(score, self.subject.data, self.subject.class_column, run),
+                partial(setattr, run, "scores"),
+            )
         self.say(run.warning, is_error=bool(run.warning))
 
     def save_data(self, path: str) -> None:
@@ -185,7 +189,7 @@ class Bench:
         if subject.data is None:
             self.say("There is no data yet. Spray some points, or open a file or an example.", True)
         else:
-            self._work("Fitting", partial(fit, subject, self.settings, max_iter), keep)
+            self._work("Fitting", partial(fit, subject.data, self.settings, max_iter), keep)
 
     def _work(self, title: str, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
         self.worker.start(title, work, then)
@@ -234,6 +238,6 @@ def _load_kernels() -> None:
     """Once, while the user looks or draws, so that the first stroke and the first step need not wait for them."""
     subject = drawn(Drawing(np.random.default_rng(0).random((50, 2)), np.arange(50) % 2))
     for fuzzy in (False, True):
-        run = fit(subject, Settings(fuzzy=fuzzy, start="inofrep"))
+        run = fit(subject.data, Settings(fuzzy=fuzzy, start="inofrep"))
         run.assign(subject.shown, 0)
-        score(subject, run)
+        score(subject.data, subject.class_column, run)

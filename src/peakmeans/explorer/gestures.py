@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from bokeh import events
 from numpy.typing import NDArray
 
+from peakmeans.explorer.bench import Bench
+from peakmeans.explorer.canvas import Canvas
 from peakmeans.explorer.drawing import Stroke
+from peakmeans.explorer.plane import Plane
 from peakmeans.explorer.runs import BY_HAND
-
-if TYPE_CHECKING:
-    from peakmeans.explorer.stage import Stage
 
 MOVE, SPRAY, ERASE, STARTS = TOOLS = ("Move", "Spray", "Erase", "Starts")
 #: How near to a start, in pixels, the mouse takes hold of it.
 REACH = 14
 
 
+class Picture(Protocol):
+    """What the mouse acts on, and the tool that it holds."""
+
+    bench: Bench
+    canvas: Canvas
+    plane: Plane
+
+    @property
+    def tool(self) -> str: ...
+
+    @property
+    def radius(self) -> float: ...
+
+
 class Gestures:
-    def __init__(self, stage: Stage) -> None:
-        self.stage, self.bench, self.canvas = stage, stage.bench, stage.canvas
+    def __init__(self, picture: Picture) -> None:
+        self.picture, self.bench, self.canvas = picture, picture.bench, picture.canvas
         self._stroke: Stroke | None = None
         #: The starts during a drag, and the number of the one that is held.
         self._held: tuple[NDArray, int] | None = None
@@ -37,18 +51,18 @@ class Gestures:
                 self.canvas.figure.on_event(kind, handler)
 
     def _begin(self, event: Any) -> None:
-        at, tool, drawing = _place(event), self.stage.tool, self.bench.subject.drawing
+        at, tool, drawing = _place(event), self.picture.tool, self.bench.subject.drawing
         if not self.canvas.holds(at):
             return
-        if tool in (SPRAY, ERASE) and drawing is not None and self.stage.plane.is_sheet:
-            self._stroke = Stroke(drawing, at, self.stage.radius * self.canvas.pixel, tool == ERASE)
+        if tool in (SPRAY, ERASE) and drawing is not None and self.picture.plane.is_sheet:
+            self._stroke = Stroke(drawing, at, self.picture.radius * self.canvas.pixel, tool == ERASE)
             self._move(event)
         elif tool == STARTS and self.bench.start is not None and (number := self._start_near(at)) is not None:
             self._held = self.bench.start.astype(np.float64), number
 
     def _move(self, event: Any) -> None:
-        at, plane = np.clip(_place(event), *self.canvas.window), self.stage.plane
-        self.canvas.show_brush(at if self.stage.tool in (SPRAY, ERASE) else None, self.stage.radius)
+        at, plane = np.clip(_place(event), *self.canvas.window), self.picture.plane
+        self.canvas.show_brush(at if self.picture.tool in (SPRAY, ERASE) else None, self.picture.radius)
         if self._stroke is not None:
             self._stroke.move(at)
             if len(self._stroke.drawing.points) != len(plane.points):
@@ -65,15 +79,15 @@ class Gestures:
             self.bench.draw(stroke.drawing)
         elif held is not None:
             self._place_starts(held[0])
-        elif self.stage.tool == STARTS and isinstance(event, events.PressUp):
+        elif self.picture.tool == STARTS and isinstance(event, events.PressUp):
             self._click(event)
 
     def _click(self, event: Any) -> None:
-        at, plane = _place(event), self.stage.plane
-        if self.stage.tool in (SPRAY, ERASE):
+        at, plane = _place(event), self.picture.plane
+        if self.picture.tool in (SPRAY, ERASE):
             self._begin(event)
             self._end(event)
-        elif self.stage.tool == STARTS and self.canvas.holds(at):
+        elif self.picture.tool == STARTS and self.canvas.holds(at):
             start = self.bench.start
             if start is not None and (number := self._start_near(at)) is not None:
                 self._place_starts(np.delete(start, number, axis=0))
@@ -93,7 +107,7 @@ class Gestures:
 
     def _start_near(self, at: NDArray) -> int | None:
         assert self.bench.start is not None
-        distances = np.hypot(*((self.stage.plane.project(self.bench.start) - at) / self.canvas.pixel).T)
+        distances = np.hypot(*((self.picture.plane.project(self.bench.start) - at) / self.canvas.pixel).T)
         return int(distances.argmin()) if len(distances) and distances.min() <= REACH else None
 
 

@@ -108,7 +108,7 @@ def _error(run: FitRecord) -> str:
 def _statistics(bench: Bench) -> str:
     run = bench.run
     figures, indices = dict.fromkeys(("Objective", "Iterations", "Passes", "Error index"), "–"), {}
-    note = "FitRecord, or step, to see the figures."
+    note = "Run, or step, to see the figures."
     if run is not None:
         model, frame, last = run.model, run.frames[bench.at], bench.at == len(run.frames) - 1
         figures["Iterations"] = str(frame.iteration)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import peakmeans as pm
+from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
-from peakmeans.explorer.subject import Subject
 from peakmeans.sources.base import working_dtype
 
 BY_HAND = "by hand"
@@ -94,24 +94,23 @@ class FitRecord:
         return found["label"], found["membership"].max(axis=1) if model.soft else np.ones(len(rows))
 
 
-def fit(subject: Subject, settings: Settings, max_iter: int | None = None) -> FitRecord:
+def fit(data: Dataset | None, settings: Settings, max_iter: int | None = None) -> FitRecord:
     # scikit-learn takes most of a second to import, and the first picture does not need it.
     from sklearn.exceptions import ConvergenceWarning
 
     arguments = settings.arguments() | ({} if max_iter is None else {"max_iter": max_iter})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        model = getattr(pm, settings.estimator)(**arguments).fit(subject.data)
+        model = getattr(pm, settings.estimator)(**arguments).fit(data)
     warning = " ".join(str(each.message) for each in caught if each.category is ConvergenceWarning)
     return FitRecord(settings, arguments, model, _frames(model, settings), warning)
 
 
-def score(subject: Subject, run: FitRecord) -> Scores:
+def score(data: Dataset | None, column: str | None, run: FitRecord) -> Scores:
     from peakmeans.experiments.classes import error_index
 
-    validity = run.model.validity(subject.data) if run.model.n_clusters > 1 else {}
-    column = subject.class_column
-    return Scores(validity, None if column is None else error_index(run.model, subject.data, column))
+    validity = run.model.validity(data) if run.model.n_clusters > 1 else {}
+    return Scores(validity, None if column is None else error_index(run.model, data, column))
 
 
 def _frames(model: Any, settings: Settings) -> list[Frame]:

@@ -33,7 +33,7 @@ class Stage:
         self._undo = button("Undo", bench.undo, width=54)
         self._axes = [make(Select, name) for name in ("x-axis", "y-axis")]
         self._caption, self._progress = html("caption"), html("progress")
-        self._run = button("FitRecord", bench.fit, width=76, button_type="primary")
+        self._run = button("Run", bench.fit, width=76, button_type="primary")
         self._step, self._cancel = button("Step", bench.step, width=64), button("Cancel", bench.cancel, width=70)
         self._frames = make(Slider, "frames", start=0, end=1, value=0, show_value=False)
         self._frames.margin, self._brush.margin = (0, 12), (0, 6)

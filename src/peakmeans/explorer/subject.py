@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +16,10 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.experiments.preview import Preview
 from peakmeans.explorer.drawing import CLASS, FEATURES, MAX_POINTS, Drawing
+from peakmeans.explorer.runs import FitRecord
 from peakmeans.outputs.ownership import DRAWING_KEY
 from peakmeans.outputs.staging import staged
 from peakmeans.sources.storage.secrets import without_credentials
-
-if TYPE_CHECKING:
-    from peakmeans.explorer.runs import FitRecord
 
 #: Those of a drawing, and of `peakmeans generate --classes`.
 CLASS_COLUMNS = (CLASS, "class_id")
