@@ -2,7 +2,19 @@
 
 
 class PeakmeansError(Exception):
-    """Base of every error that peakmeans raises on purpose."""
+    """Base of every error that peakmeans raises on purpose.
+
+    Each is also the built-in error that fits, such as `ValueError` or `FileNotFoundError`.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> try:
+    ...     pm.load("absent.pkm")
+    ... except pm.PeakmeansError as error:
+    ...     print(isinstance(error, FileNotFoundError))
+    True
+    """
 
 
 class InputError(PeakmeansError, ValueError):
@@ -30,4 +42,11 @@ class ClusterError(PeakmeansError, RuntimeError):
 
 
 class DataWarning(UserWarning):
-    """The data was probably not read as the user meant."""
+    """The data was probably not read as the user meant.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> import warnings
+    >>> warnings.simplefilter("error", pm.DataWarning)  # Stop, rather than go on with such data.
+    """

@@ -10,7 +10,7 @@ from PIL import Image
 import peakmeans as pm
 from peakmeans.errors import InputError, OutputExistsError
 from peakmeans.experiments.projection import Rates, project
-from peakmeans.experiments.scaling_result import FILES, Scaling
+from peakmeans.experiments.scaling import FILES, Scaling
 
 RATES = Rates(1e-7, 2e-7, 0.01, 1e-3, rows=10**8, partitions=400, row_bytes=64, workers=2, threads=2)
 

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans as PeerKMeans
 import peakmeans as pm
 from peakmeans.errors import InputError
 from peakmeans.experiments import descending
-from peakmeans.experiments.recommendation import last_elbow, recommend
+from peakmeans.experiments.sweep import last_elbow, recommend
 from peakmeans.experiments.synthetic import make
 from peakmeans.init import auto
 from peakmeans.init.base import InitialCenters

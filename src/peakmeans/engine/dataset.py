@@ -28,15 +28,33 @@ S = TypeVar("S")
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """Data opened for clustering. `open_dataset` makes one."""
+    """Data opened for clustering, as `open_dataset` returns it.
+
+    Attributes
+    ----------
+    source : Source
+        What is read, with its `name`, `n_rows`, `n_features` and `feature_names`.
+    cache : int or None
+        Bytes of blocks that each process may keep between passes; None chooses from its memory.
+    view : View or None
+        The change of coordinates that a metric applies to each block.
+    local : bool
+        Stay in this process even when a cluster is active.
+    opened_as : tuple or None
+        The arguments of `open_dataset`, for opening it again with weights or a model's columns.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> pm.open_dataset(X).source.n_rows
+    4
+    """
 
     source: Source
-    #: Bytes of blocks that each process may keep between passes; None chooses from its memory.
     cache: int | None = None
     view: View | None = None
-    #: Stay in this process even when a cluster is active.
     local: bool = False
-    #: The arguments of `open_dataset`, for opening it again with weights or a model's columns.
     opened_as: tuple[Any, dict[str, Any]] | None = None
     _session: Session | None = None
 
@@ -51,7 +69,7 @@ class Dataset:
 
     @contextmanager
     def session(self) -> Iterator[Dataset]:
-        """The same dataset, with its blocks and memos kept from one reduction to the next."""
+        """The same dataset, with its cached blocks and per-block results kept from one pass to the next."""
         if self._session is not None:
             yield self
             return

@@ -25,27 +25,43 @@ def open_dataset(
 ) -> Dataset:
     """Say how to read a source.
 
+    A model fitted on the result remembers these choices, and reads later inputs by them.
+
     Parameters
     ----------
-    source
+    source : path, array, frame or table
         A path, glob or URL; a NumPy, Dask, Zarr or xarray array; a pandas or Dask frame; or an Arrow table.
-    columns
+    columns : list of str, optional
         The features. By default, the numeric columns that are not identifiers.
-    keep
+    keep : list of str, optional
         Columns to carry to the output.
-    weights
+    weights : str or array-like, optional
         A column or variable name, or one weight for each row.
-    variable
+    variable : str, optional
         The array to read within a Zarr group or an xarray Dataset.
-    feature_dim
+    feature_dim : str, optional
         The dimension of a labelled array that holds the features.
-    nodata
+    nodata : float, optional
         A value that marks missing data, besides NaN and any that the source declares.
-    cache
-        Memory in each process for keeping blocks between passes: bytes, a size such as "2GB", or "auto".
-        0 reads them again on every pass.
-    storage_options
+    cache : int or str, default "auto"
+        Memory in each process for keeping blocks between passes: bytes, a size such as "2GB", or "auto". 0 reads them
+        again on every pass.
+    storage_options : dict, optional
         Passed to fsspec.
+
+    Returns
+    -------
+    Dataset
+        To pass as `X` to any estimator or function.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"a": [1.0, 2.0, -999.0], "b": [3.0, 4.0, 5.0]})
+    >>> data = pm.open_dataset(frame, columns=["a"], nodata=-999)
+    >>> pm.KMeans(2, random_state=0).fit(data).labels_.tolist()
+    [0, 1, -1]
     """
     options = {"columns": columns, "keep": keep, "weights": weights, "variable": variable}
     options |= {"feature_dim": feature_dim, "nodata": nodata, "storage_options": storage_options}

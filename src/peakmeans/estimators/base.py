@@ -41,7 +41,72 @@ if TYPE_CHECKING:
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """The base of the estimators. A subclass names its `method`, and takes that method's fields as parameters."""
+    """The base of the estimators.
+
+    A subclass names its `method`, and takes that method's fields as parameters. With `inherit_docs`, its docstring
+    gains the entries below.
+
+    Parameters
+    ----------
+    n_clusters : int, default 8
+        How many clusters to find.
+    init : str, array-like, frame, Start, fitted estimator or path, default "auto"
+        Where to start: "auto", "inofrep", "elagha", "al-daoud", "k-means++", "k-means||", "random", an object from
+        `peakmeans.init`, or the centres themselves. A frame's columns are matched by name. So are the features of a
+        fitted model, or of the one saved at a path, whose cluster numbers are kept.
+    n_init : int or "auto", default "auto"
+        Restarts, which share their passes. "auto" is 10 for "random" and "elagha", and otherwise 1.
+    max_iter : int, default 300
+        The most centre updates, not counting work on the sample.
+    tol : float, default 1e-4
+        Stop when Σ‖Δcentre‖² is at most this times the mean variance of a feature.
+    metric : str, array-like or frame, default "euclidean"
+        One of "euclidean", "standardized", "mahalanobis" and "cosine", or a norm matrix.
+    random_state : int, RandomState or None, default None
+        A seed gives the same bits on any number of threads or workers.
+    verbose : int, default 0
+        Above 0, print each iteration.
+    checkpoint : str or path-like, optional
+        A file in which to keep the fit's progress, and from which to resume it.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres, in the data's units.
+    initial_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres from which the best restart began.
+    labels_ : ndarray, Dask array or DataArray
+        Each training row's cluster, as `predict` gives it. A saved model leaves it out.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre; of 1 − cos for the cosine metric.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        The rows in each cluster.
+    init_ : str
+        The start's name; for "auto", that of the start which won.
+    n_iter_ : int
+        Centre updates on all rows.
+    n_passes_ : int
+        Passes over all rows.
+    converged_ : bool
+        Whether the stopping rule was met.
+    history_ : list of dict
+        For each update: "iteration", "objective" before it, "exact", "shift", "passes" so far, and the new "centers" if
+        they are at most 4,096 values.
+    n_skipped_ : int
+        Rows left out of the fit, such as those with a missing value.
+    n_missing_ : ndarray of shape (n_features,)
+        How many rows lack each feature.
+    feature_variances_ : ndarray of shape (n_features,)
+        The variances of the training data.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The features' names. Defined only if the data names them.
+    n_features_in_ : int
+        The number of features.
+    hints_ : list of str
+        Advice on the data and the fit. A hint that means a probable misreading is also a `DataWarning`.
+    model_ : Model
+        The fitted parameters and the schema, which says how later inputs are read, as one plain object.
+    """
 
     #: The method that it fits.
     method: ClassVar[type[Method]]
@@ -90,24 +155,132 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return self.method.model.from_tree(self._schema, vars(self))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`: a path, glob or URL, an array, a frame, an Arrow table or an opened dataset."""
+        """Find the clusters of `X`.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of the column or variable that holds them.
+
+        Returns
+        -------
+        self
+            The estimator, now fitted.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> pm.KMeans(2, random_state=0).fit(X, sample_weight=[3, 1, 1, 1]).cluster_centers_.tolist()
+        [[0.0, 0.5], [8.0, 1.0]]
+        """
         checked_method(self)
         fit_together([self], *open_for_start(self.init, X, sample_weight))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:  # type: ignore[override]
+        """Find the clusters of `X`, and return `labels_`.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of the column or variable that holds them.
+
+        Returns
+        -------
+        ndarray, Dask array or DataArray
+            Each row's cluster. It is lazy unless the data is in memory.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> pm.KMeans(2, random_state=0).fit_predict(X).tolist()
+        [0, 0, 1, 1]
+        """
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Any) -> Any:
-        """The nearest centre of each row; -1 for a row with a missing value."""
+        """Label each row with its nearest centre.
+
+        `X` is read as the training data was: the same columns, matched by name, and the same `nodata`.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+
+        Returns
+        -------
+        ndarray, Dask array or DataArray
+            Each row's cluster, or -1 if it has a missing value. It is lazy unless the data is in memory.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> model = pm.KMeans(2, random_state=0).fit(X)
+        >>> model.predict([[7.0, 1.0], [float("nan"), 1.0]]).tolist()
+        [1, -1]
+        """
         return self._per_row(X, "label")
 
     def transform(self, X: Any) -> Any:
-        """The distance from each row to each centre, in the metric."""
+        """The distance from each row to each centre, in the metric.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+
+        Returns
+        -------
+        ndarray, Dask array or DataArray
+            Rows × clusters, not squared. It is lazy unless the data is in memory.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> model = pm.KMeans(2, random_state=0).fit(X)
+        >>> model.transform([[3.0, 1.0]]).tolist()
+        [[3.0, 5.0]]
+        """
         return self._per_row(X, "distances")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the objective on `X`."""
+        """The negative of the objective on `X`.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of the column or variable that holds them.
+
+        Returns
+        -------
+        float
+            Higher is better.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> model = pm.KMeans(2, random_state=0).fit(X)
+        >>> round(float(model.score(X)), 6)
+        -4.0
+        """
         model, data = self._open(X, sample_weight)
         return -model.objective(data)
 
@@ -115,6 +288,26 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """The validity indices on `X`, in the metric, from two passes. Fuzzy c-means adds those of memberships.
 
         All are exact except that, on more than a few thousand rows, "silhouette" is an `Estimate`: a kind of float.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of the column or variable that holds them.
+
+        Returns
+        -------
+        dict of str to float
+            Each index, by name.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> model = pm.KMeans(2, random_state=0).fit(X)
+        >>> round(float(model.validity(X)["silhouette"]), 2)
+        0.75
         """
         from peakmeans.validity.passes import assess
 
@@ -133,7 +326,33 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     ) -> Written:
         """Stream each row's label, and optionally its memberships and distance, to Zarr or Parquet.
 
-        Further options are `format`, `partition_by_label`, `chunks`, `shards` and `storage_options`.
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        path : str or path-like
+            A path or URL. The suffix .zarr or .parquet chooses the format.
+        memberships : bool, default False
+            Also write each row's membership of each cluster.
+        distances : bool, default False
+            Also write each row's distance to its centre.
+        overwrite : bool, default False
+            Replace an earlier output of peakmeans at that place.
+        **options : dict
+            Any of `format`, `partition_by_label` (Parquet), `chunks` and `shards` (Zarr), and `storage_options`.
+
+        Returns
+        -------
+        Written
+            Where the labels are, and counts of the rows.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> model = pm.KMeans(2, random_state=0).fit(X)
+        >>> model.write(X, "labels.parquet", distances=True).n_rows
+        4
         """
         from peakmeans.outputs.labels import write_labels
 
@@ -144,7 +363,24 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def save(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: dict[str, Any] | None = None
     ) -> None:
-        """Write the fitted model, less its labels, to a versioned file that `peakmeans.load` reads."""
+        """Write the fitted model, less its labels, to a versioned file that `peakmeans.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A path or URL.
+        overwrite : bool, default False
+            Replace an earlier output of peakmeans at that place.
+        storage_options : dict, optional
+            Passed to fsspec.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> model = pm.KMeans(2, random_state=0).fit(X)
+        >>> model.save("model.pkm")
+        """
         schema, kind = self.model_.schema, type(self)
         builtin = class_path(kind) in (f"{__package__}.{path}" for path in METHODS.values())
         parameters = self.get_params(deep=False)

@@ -8,27 +8,43 @@ from typing import Any
 from sklearn.utils import ClassifierTags
 
 from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.docstrings import inherit_docs
 from peakmeans.methods.fuzzy.method import FuzzyMethod
 
 
+@inherit_docs
 class FuzzyCMeans(Clusterer):
     """Fuzzy c-means for data of any size, on threads or on the active Dask client.
 
-    It takes the parameters of `KMeans`, with "bezdek" as the textbook `algorithm`, and these:
-
     Parameters
     ----------
-    m
+    m : float or "auto", default "auto"
         The fuzziness, above 1. "auto" is 2, or the largest lower value at which the centres stay distinct.
-    stop
-        "centers" is the K-means rule. "memberships" stops when Σ|ΔU| < `tol`.
+    tol : float, default 1e-8
+        The threshold of the rule that `stop` names.
+    stop : {"centers", "memberships"}, default "centers"
+        With "centers", stop when Σ‖Δcentre‖² is at most `tol` times the mean variance of a feature. With "memberships",
+        stop when Σ|ΔU| < `tol`.
+    algorithm : {"auto", "bezdek"}, default "auto"
+        With "bezdek", each iteration is the textbook's, and one pass; "auto" needs fewer passes.
 
     Attributes
     ----------
-    objective_
-        Σ w uᵐ d² at the final centres.
-    m_
+    objective_ : float
+        The sum Σ w uᵐ d² at the final centres.
+    m_ : float
         The fuzziness that was used.
+
+    References
+    ----------
+    .. [1] J. C. Bezdek, "Pattern Recognition with Fuzzy Objective Function Algorithms", Plenum Press, 1981.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> pm.FuzzyCMeans(2, m=2, random_state=0).fit(X).cluster_centers_.round(1).tolist()
+    [[0.0, 1.0], [8.0, 1.0]]
     """
 
     method = FuzzyMethod
@@ -57,7 +73,25 @@ class FuzzyCMeans(Clusterer):
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
     def predict_proba(self, X: Any) -> Any:
-        """Each row's membership of each cluster; NaN for a row with a missing value."""
+        """Each row's membership of each cluster; NaN for a row with a missing value.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+
+        Returns
+        -------
+        ndarray, Dask array or DataArray
+            Rows × clusters, with rows that sum to 1. It is lazy unless the data is in memory.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> pm.FuzzyCMeans(2, random_state=0).fit(X).predict_proba([[4.0, 1.0]]).round(2).tolist()
+        [[0.5, 0.5]]
+        """
         return self._per_row(X, "membership")
 
     def __sklearn_tags__(self) -> Any:

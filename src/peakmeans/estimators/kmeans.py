@@ -3,35 +3,37 @@
 from __future__ import annotations
 
 from peakmeans.estimators.base import Clusterer
+from peakmeans.estimators.docstrings import inherit_docs
 from peakmeans.methods.kmeans.method import KMeansMethod
 
 
+@inherit_docs
 class KMeans(Clusterer):
     """K-means for data of any size, on threads or on the active Dask client.
 
     Parameters
     ----------
-    n_clusters
-        How many clusters to find.
-    init
-        "auto", "inofrep", "elagha", "al-daoud", "k-means++", "k-means||", "random", the centres themselves, or an
-        object from `peakmeans.init`.
-    n_init
-        Restarts, which share their passes. "auto" is 10 for "random" and "elagha", and otherwise 1.
-    max_iter
-        The most centre updates, not counting work on the sample.
-    tol
-        Stop when Σ‖Δcentre‖² is at most this times the mean variance of a feature.
-    algorithm
-        "lloyd" makes one pass for each iteration; "auto" gets the same iterates from far fewer.
-    metric
-        "euclidean", "standardized", "mahalanobis", "cosine", or a norm matrix.
-    random_state
-        A seed gives the same bits on any number of threads or workers.
-    verbose
-        Print each iteration.
-    checkpoint
-        A file in which to keep the fit's progress, and from which to resume it.
+    algorithm : {"auto", "lloyd"}, default "auto"
+        With "lloyd", each iteration is one pass; "auto" gets the same iterates from far fewer.
+
+    Attributes
+    ----------
+    objective_ : float
+        What the fit minimises, which for K-means is `inertia_`.
+
+    References
+    ----------
+    .. [1] S. P. Lloyd, "Least Squares Quantization in PCM", IEEE Transactions on Information Theory 28(2), 1982.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> model.cluster_centers_.tolist()
+    [[0.0, 1.0], [8.0, 1.0]]
+    >>> model.labels_.tolist()
+    [0, 0, 1, 1]
     """
 
     method = KMeansMethod

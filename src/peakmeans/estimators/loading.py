@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from peakmeans.errors import InputError
 from peakmeans.estimators import class_path, estimator_class
@@ -11,11 +11,19 @@ from peakmeans.estimators.base import Clusterer
 from peakmeans.outputs.archive import Place, parsing
 from peakmeans.outputs.model_file import KIND, SavedModel, read_model
 
+C = TypeVar("C", bound=Clusterer)
 
+
+@overload
+def load(path: Place, *, estimator: type[C], storage_options: Mapping[str, Any] | None = None) -> C: ...
+@overload
+def load(path: Place, *, estimator: None = None, storage_options: Mapping[str, Any] | None = None) -> Clusterer: ...
 def load(
     path: Place, *, estimator: type[Clusterer] | None = None, storage_options: Mapping[str, Any] | None = None
 ) -> Clusterer:
-    """Read a model that `save` wrote, with everything but `labels_`. Loading runs no code from the file.
+    """Read a model that `save` wrote, with everything but `labels_`.
+
+    Loading runs no code from the file.
 
     Parameters
     ----------
@@ -30,6 +38,15 @@ def load(
     -------
     Clusterer
         The fitted estimator.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> model.save("model.pkm")
+    >>> pm.load("model.pkm").predict(X).tolist()
+    [0, 0, 1, 1]
     """
     name, saved = read_model(path, storage_options)
     with parsing(name, KIND):

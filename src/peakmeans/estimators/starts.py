@@ -40,7 +40,33 @@ def _is_path(text: str) -> bool:
 def initial_centers(
     X: Any, n_clusters: int, init: Any = "auto", random_state: Any = None, *, metric: Any = "euclidean"
 ) -> NDArray:
-    """The centres from which an estimator with these settings begins, as a clusters × features array."""
+    """The centres from which an estimator with these settings begins, for use with any library.
+
+    Parameters
+    ----------
+    X : array-like, frame, path or Dataset
+        The rows: anything that `open_dataset` reads, or what it returned.
+    n_clusters : int
+        How many centres to choose.
+    init : str, Start or any other value of an estimator's `init`, default "auto"
+        The way to choose them.
+    random_state : int, RandomState or None
+        The seed of every random choice.
+    metric : str or array-like, default "euclidean"
+        As in `KMeans`.
+
+    Returns
+    -------
+    ndarray of shape (n_clusters, n_features)
+        The centres, in the data's units.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> pm.initial_centers(X, 2, "al-daoud").tolist()
+    [[0.0, 0.0], [8.0, 0.0]]
+    """
     request = Request(check_count("n_clusters", n_clusters, MAX_CLUSTERS), as_seed(random_state))
     opened, start = open_for_start(init, X)
     with opened.session() as data:

@@ -59,12 +59,31 @@ def error_index(model: Clusterer, data: Any, classes: Any) -> float:
 
     Parameters
     ----------
-    model
+    model : Clusterer
         A fitted estimator.
-    data
+    data : array-like, frame, path or Dataset
         Anything that `predict` takes.
-    classes
+    classes : str or array-like
         The name of a column or variable of `data`, or a class for each row.
+
+    Returns
+    -------
+    float
+        Zero if the clusters are the classes.
+
+    References
+    ----------
+    .. [1] M. El Agha and W. M. Ashour, "Efficient and Fast Initialization Algorithm for K-means Clustering",
+       International Journal of Intelligent Systems and Applications 4(1), 2012.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.compare import error_index
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> error_index(model, X, ["a", "a", "b", "a"])
+    0.25
     """
     fitted = model.model_
     selection = fitted.schema.selection

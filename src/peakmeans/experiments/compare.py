@@ -34,11 +34,28 @@ MAX_RUNS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """What `compare` measured. Seconds are wall time; the error index is a share of rows, and NaN without classes."""
+    """What `compare` measured. Seconds are wall time; the error index is a share of rows, and NaN without classes.
 
-    #: A row for each run: start, k, repeat, iterations, start_seconds, fit_seconds, objective, error_index.
+    Attributes
+    ----------
+    runs : DataFrame
+        A row for each run: start, k, repeat, iterations, start_seconds, fit_seconds, objective, error_index.
+    table : DataFrame
+        A row for each start and k, summing up the repeats.
+    m : float or None
+        The fuzziness of every run; None for K-means.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> result = pm.compare(pm.KMeans(4, random_state=0), X, starts=["inofrep", "random"], repeats=2)
+    >>> len(result.runs)
+    4
+    """
+
     runs: pd.DataFrame
-    #: The fuzziness of every run; None for K-means.
     m: float | None = None
 
     @property
@@ -75,18 +92,39 @@ def compare(
 
     Parameters
     ----------
-    estimator
+    estimator : Clusterer
         A `KMeans` or `FuzzyCMeans`, which is not changed. It supplies the metric, the stopping rule, m and the seed.
-    X
-        Anything that `fit` takes.
-    n_clusters
+    X : array-like, frame, path or Dataset
+        The rows: anything that `open_dataset` reads, or what it returned.
+    n_clusters : int or iterable of int, optional
         One number or several. By default, the estimator's.
-    starts
+    starts : sequence of str or Start, default ("inofrep", "k-means++", "random")
         Values of `init`.
-    repeats
+    repeats : int, default 10
         Runs for each start and number of clusters. Each has its own seed, which all starts share.
-    classes
+    classes : str or array-like, optional
         For the error index: the name of a column, which is then not a feature, or a class for each row.
+
+    Returns
+    -------
+    Comparison
+        Iterations, times, objectives and error indices.
+
+    References
+    ----------
+    .. [1] Z. Cebeci and C. Cebeci, "A Fast Algorithm to Initialize Cluster Centroids in Fuzzy Clustering Applications",
+       Information 11(9), 446, 2020. doi:10.3390/info11090446
+    .. [2] M. El Agha and W. M. Ashour, "Efficient and Fast Initialization Algorithm for K-means Clustering",
+       International Journal of Intelligent Systems and Applications 4(1), 2012.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> result = pm.compare(pm.KMeans(4, random_state=0), X, starts=["inofrep", "random"], repeats=2)
+    >>> result.table["start"].tolist()
+    ['inofrep', 'random']
     """
     if not isinstance(estimator, Clusterer):
         raise InputError(f"compare takes a peakmeans KMeans or FuzzyCMeans, not {type(estimator).__name__}.")

@@ -25,7 +25,48 @@ AXES_VALUES, AXES_ROWS = 2**20, 256
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Preview:
-    """Counts, ranges, means and polygons are those of all rows. The principal axes are the sample's."""
+    """What `preview` found.
+
+    Counts, ranges, means and polygons are those of all rows. The principal axes are the sample's.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The features' names.
+    n_rows : int
+        The usable rows.
+    n_skipped : int
+        The other rows.
+    low : ndarray
+        Each feature's least value.
+    high : ndarray
+        Each feature's greatest value.
+    mean : ndarray
+        Each feature's mean.
+    polygons : Polygons
+        Each feature's frequency polygon.
+    sample : ndarray
+        Rows in random order, so that the first few are a sample too.
+    positions : ndarray
+        The sample's row numbers in the data.
+    complete : bool
+        Whether the sample is all usable rows.
+    components : ndarray
+        The first two principal axes, as unit vectors.
+    explained : ndarray
+        The share of the variance along each of them.
+    classes : ndarray or None
+        For each row of the sample, the index of its class in `class_names`, or -1 where it has none.
+    class_names : tuple
+        The classes that occur in the sample.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> pm.preview(X).high.tolist()
+    [8.0, 2.0]
+    """
 
     names: tuple[str, ...]
     n_rows: int
@@ -34,15 +75,11 @@ class Preview:
     high: NDArray
     mean: NDArray
     polygons: Polygons
-    #: Rows in random order, so that the first few are a sample too, and their numbers in the data.
     sample: NDArray
     positions: NDArray
-    #: The sample is all usable rows.
     complete: bool
-    #: The first two principal axes as unit vectors, and the share of the variance along each.
     components: NDArray
     explained: NDArray
-    #: For each row of the sample, the index of its class in `class_names`, or -1 where it has none.
     classes: NDArray | None = None
     class_names: tuple[Any, ...] = ()
 
@@ -55,12 +92,26 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
 
     Parameters
     ----------
-    X
-        Anything that `fit` takes.
-    classes
+    X : array-like, frame, path or Dataset
+        The rows: anything that `open_dataset` reads, or what it returned.
+    classes : str, optional
         A column of a table, which is then no feature. Reading it for the sample takes a second pass.
-    bins
+    bins : int or str, default 20
         As in `frequency_polygons`.
+    random_state : int, RandomState or None
+        The seed of every random choice.
+
+    Returns
+    -------
+    Preview
+        The summaries and the sample.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> pm.preview(X).mean.tolist()
+    [4.0, 1.0]
     """
     check_bins(bins)
     # Nothing reads the blocks again, and keeping them would cost time.

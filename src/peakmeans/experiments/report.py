@@ -42,9 +42,26 @@ img{{display:block;max-width:100%;margin:1.5em 0}}</style></head>
 
 
 def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = False) -> None:
-    """Write one HTML page, with no script and no outside file, on a fitted model, a `Sweep` or a `Comparison`.
+    """Write one HTML page, with no script and no outside file.
 
-    With `data`, the page on a model or a sweep also pictures the clusters, from a bounded part of the rows.
+    Parameters
+    ----------
+    result : Clusterer, Sweep or Comparison
+        What the page is about.
+    path : str or path-like
+        The file to write.
+    data : array-like, frame, path or Dataset, optional
+        With it, the page on a model or a sweep also pictures the clusters, from a bounded part of the rows.
+    overwrite : bool, default False
+        Replace an earlier output of peakmeans at that place.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.report import write_report
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> write_report(model, "report.html")
     """
     model = result.best if isinstance(result, Sweep) else result
     if isinstance(model, Clusterer) and hasattr(model, "cluster_centers_"):
@@ -68,7 +85,23 @@ def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = F
 
 
 def write_csv(frame: pd.DataFrame, path: Place, overwrite: bool = False) -> None:
-    """Write a frame without its index. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Write a frame without its index. Text that a spreadsheet would take for a formula gets a leading apostrophe.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The table.
+    path : str or path-like
+        The file to write.
+    overwrite : bool, default False
+        Replace an earlier output of peakmeans at that place.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from peakmeans.experiments.report import write_csv
+    >>> write_csv(pd.DataFrame({"k": [2, 3]}), "table.csv")
+    """
     write_file(csv_bytes(frame), path, "table", overwrite)
 
 

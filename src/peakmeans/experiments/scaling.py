@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from sklearn.base import clone
@@ -19,15 +20,109 @@ from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer, checked_method
 from peakmeans.estimators.kmeans import KMeans
-from peakmeans.experiments.projection import Rates, project
-from peakmeans.experiments.scaling_result import Scaling
+from peakmeans.experiments.projection import PARTS, Rates, project
+from peakmeans.experiments.report import csv_bytes, write_file
 from peakmeans.experiments.stopwatch import seconds_per_task, timed_passes
 from peakmeans.experiments.synthetic import generate
+from peakmeans.outputs.staging import check_target
 from peakmeans.sources.scheduler import active_client
+from peakmeans.sources.storage.location import Location
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FILES = ("runs.csv", "table.csv", "projection.csv", "scaling.png")
 EXPERIMENTS = ("strong", "weak", "size")
 SIZE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 MAX_REPEATS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """What `scale` measured. All seconds are wall time for one pass; reading, computing and scheduling add up to it.
+
+    Attributes
+    ----------
+    runs : DataFrame
+        A row for each timed pass: experiment, workers, threads, rows, repeat, seconds and its three parts.
+    table : DataFrame
+        A row for each point, with mean times, speed-up and efficiency.
+    projection : DataFrame
+        Not measured: the same columns for 1,000 workers, worked out from the measured costs, with `limit` and `why`.
+    remarks : list of str
+        The projection, in words.
+    serial_seconds : float
+        What a whole fit spent on the client alone, loading its kernels included. More workers do not shorten it.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> result = pm.scale(workers=1, experiments="strong", repeats=1, n_rows=10_000)
+    >>> result.runs["rows"].tolist()
+    [10000]
+    >>> figure = result.figure()
+    >>> result.save("scaling")
+    """
+
+    runs: pd.DataFrame
+    projection: pd.DataFrame
+    serial_seconds: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each point, with means. Speed-up is rows per second over those of the experiment's first point."""
+        means = {name: (name, "mean") for name in ("seconds", *PARTS)}
+        points = self.runs.groupby(["experiment", "workers", "threads", "rows"], sort=False, as_index=False)
+        table = points.agg(**means, fastest=("seconds", "min"), slowest=("seconds", "max"))
+        first = table.groupby("experiment").transform("first")
+        table["speed_up"] = (table["rows"] / table["seconds"]) / (first["rows"] / first["seconds"])
+        table["efficiency"] = table["speed_up"] * first["threads"] / table["threads"]
+        return table
+
+    @property
+    def remarks(self) -> list[str]:
+        """The projection, in words."""
+        return [
+            *(
+                f"Projection (not measured), {row['experiment']} scaling to {row['workers']:,} workers: "
+                f"{row['rows']:,} rows in {row['seconds']:.3g} s a pass, at {row['efficiency']:.1%} efficiency. "
+                f"Limit: {row['limit']}. {row['why']}"
+                for row in self.projection.to_dict("records")
+            ),
+            f"A fit also spends {self.serial_seconds:.2g} s on the client, whatever the number of workers.",
+        ]
+
+    def figure(self) -> Figure:
+        """Draw the speed-up, the efficiency and the split of the time.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Save it with `savefig`, or show it in a notebook.
+        """
+        from peakmeans.plots.scaling import scaling
+
+        return scaling(self)
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write runs.csv, table.csv, projection.csv and scaling.png.
+
+        Parameters
+        ----------
+        folder : str or path-like
+            Where to put them.
+        overwrite : bool, default False
+            Replace an earlier output of peakmeans at that place.
+        """
+        from peakmeans.plots.style import png
+
+        targets = [check_target(Location(folder) / name, "scaling", overwrite=overwrite) for name in FILES]
+        contents = [*map(csv_bytes, (self.runs, self.table, self.projection)), png(self.figure(), 150)]
+        for content, target in zip(contents, targets, strict=True):
+            write_file(content, target, "scaling", overwrite)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(index=False, float_format="{:.3g}".format), *self.remarks])
 
 
 def scale(
@@ -45,22 +140,36 @@ def scale(
 
     Parameters
     ----------
-    estimator
+    estimator : Clusterer, optional
         A `KMeans` (the default) or `FuzzyCMeans`, which is not changed. The passes are its textbook iteration.
-    X
+    X : path or Dataset, optional
         Stored data, as a path or an opened dataset; smaller sizes are its leading partitions. Every pass reads the
         storage unless the dataset was opened with a `cache` size. By default, synthetic rows in a temporary folder.
-    workers
+    workers : int or iterable of int, optional
         The numbers of workers to try, or the most. By default, powers of two up to the cluster's, or to the cores.
-    experiments
-        "strong": all rows on each number of workers. "weak": rows in proportion to the workers. "size": from an
-        eighth of the rows to all of them, on the most workers.
-    repeats
+    experiments : str or iterable of str, default all three
+        With "strong", all rows on each number of workers. With "weak", rows in proportion to the workers. With "size",
+        from an eighth of the rows to all of them, on the most workers.
+    repeats : int, default 3
         Timed passes at each point.
-    n_rows, n_features
-        Of the synthetic rows.
-    memory_limit
+    n_rows : int, default 4,000,000
+        The number of synthetic rows.
+    n_features : int, default 16
+        The number of their features.
+    memory_limit : int or str, optional
         For each worker of a local cluster.
+
+    Returns
+    -------
+    Scaling
+        The times, and a projection to 1,000 workers.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> result = pm.scale(workers=1, experiments="strong", repeats=1, n_rows=10_000)
+    >>> result.table["speed_up"].tolist()
+    [1.0]
     """
     import dask
     from dask.system import CPU_COUNT

@@ -1,4 +1,7 @@
-"""Timing passes, and the scheduler itself."""
+"""Timing passes, and the scheduler itself.
+
+Workers import this file while they are timed, so it is kept apart from `scaling` and its slow imports.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +16,12 @@ from peakmeans.engine.job import Job
 from peakmeans.engine.visit import Visit
 from peakmeans.sources.arrays.memory import ArraySource
 
-#: Enough that the cost of each task outweighs that of the round.
+#: Enough tasks that the fixed cost of starting a pass is a small part of the time.
 EMPTY_TASKS = 200
 
 
 class _Nothing(Job[None]):
-    #: So dear that each partition is a task.
+    #: The cost is set so high that the engine never puts two partitions in one task.
     name, cost = "empty task", 1e15
 
     def visit(self, visit: Visit) -> None:

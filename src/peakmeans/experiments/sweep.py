@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -16,35 +17,66 @@ from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer, fit_together
 from peakmeans.estimators.starts import open_for_start
 from peakmeans.experiments.descending import DescendingAuto, refit_rises
-from peakmeans.experiments.recommendation import RULE, choices_of, last_elbow, recommend
 from peakmeans.features.limits import MAX_CENTER_VALUES, MAX_CLUSTERS
 from peakmeans.features.survey import Survey
 from peakmeans.fitting.result import Fit
 from peakmeans.init import Auto, Given, InoFrep
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
 from peakmeans.outputs import html
+from peakmeans.validity.indices import INDICES
 from peakmeans.validity.passes import assess
 from peakmeans.validity.silhouette import Estimate
 
+#: An elbow gains this many times as much as every later k. A single later k is weak evidence, and needs more.
+ELBOW, ELBOW_BEFORE_LAST = 2.0, 5.0
+RULE = (
+    "The larger of the silhouette's choice and the last elbow: "
+    "a k that lowers the logarithm of the inertia at least twice as much as any later k does."
+)
 MAX_MEMBERS = 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep:
-    """What `sweep` found."""
+    """What `sweep` found.
 
-    #: A row for each k, which is also its label: the objective, the iterations and every index.
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each k, which is also its label: the objective, the iterations and every index.
+    models : dict of int to Clusterer
+        The fitted estimators, by k.
+    choices : dict of str to int
+        The k that each index prefers.
+    best_k : int
+        The k that `rule` recommends.
+    best : Clusterer
+        The recommended model.
+    inofrep_estimate : int
+        The number of peaks of the feature that InoFrep selects among `polygons`.
+    polygons : Polygons
+        The frequency polygon of each feature.
+    n_passes : int
+        Passes over all rows, for the fits and the indices together.
+    rule : str
+        How `best_k` was chosen, in words.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> result = pm.sweep(pm.KMeans(random_state=0), X, range(2, 5))
+    >>> result.best.n_clusters == result.best_k
+    True
+    """
+
     table: pd.DataFrame
-    #: The fitted estimators, by k.
     models: dict[int, Clusterer]
-    #: The k that each index prefers.
     choices: dict[str, int]
-    #: The k that `rule` recommends.
     best_k: int
-    #: The number of peaks of the feature that InoFrep selects among `polygons`.
     inofrep_estimate: int
     polygons: Polygons
-    #: Sweeps over all rows, for the fits and the indices together.
     n_passes: int
     rule: str = RULE
 
@@ -54,7 +86,22 @@ class Sweep:
         return self.models[self.best_k]
 
     def facts(self) -> dict[str, str]:
-        """The findings, as labelled text."""
+        """The findings, as labelled text.
+
+        Returns
+        -------
+        dict of str to str
+            Each finding, by its label.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> from peakmeans.experiments.synthetic import make
+        >>> X, classes = make("3p4c")
+        >>> result = pm.sweep(pm.KMeans(random_state=0), X, range(2, 5))
+        >>> "Recommended k" in result.facts()
+        True
+        """
         edge = len(self.models) > 1 and self.best_k in (max(self.models), min(self.models))
         advice = "; at the end of the range, so try a wider one" if edge and self.best_k > 2 else ""
         return {
@@ -82,12 +129,28 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
 
     Parameters
     ----------
-    estimator
+    estimator : Clusterer
         A `KMeans` or `FuzzyCMeans`, whose own `n_clusters` is ignored. With m="auto", one m serves every k.
-    X, sample_weight
-        As in `fit`.
-    n_clusters
+    X : array-like, frame, path or Dataset
+        The rows: anything that `open_dataset` reads, or what it returned.
+    n_clusters : iterable of int, default range(2, 13)
         The values of k, at most 1,000.
+    sample_weight : array-like or str, optional
+        A weight for each row, or the name of the column or variable that holds them.
+
+    Returns
+    -------
+    Sweep
+        The models, their indices and the recommendation.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> result = pm.sweep(pm.KMeans(random_state=0), X, range(2, 5))
+    >>> list(result.models)
+    [2, 3, 4]
     """
     if not isinstance(estimator, Clusterer):
         raise InputError(f"sweep takes a peakmeans KMeans or FuzzyCMeans, not {estimator!r}.")
@@ -118,7 +181,7 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
 
 
 def _indices(fits: list[Fit], survey: Survey) -> list[dict[str, float]]:
-    # The fits ended with the totals that the indices begin with, unless those count rows of no weight.
+    # Reusing each fit's sums by label saves a pass. They do not serve if they counted rows of weight zero.
     totals = [fit.label_totals for fit in fits]
     known = totals if totals[0].counts.sum() == survey.moments.n_rows else ()
     return plans.run(survey.projected_data, assess([fit.model for fit in fits], known))
@@ -144,3 +207,35 @@ def _row(model: Clusterer, indices: dict[str, float]) -> dict[str, Any]:
         **indices,
         "silhouette_is_estimate": isinstance(indices["silhouette"], Estimate),
     }
+
+
+def _merits(table: pd.DataFrame) -> pd.DataFrame:
+    """The indices that are defined at some k, with signs such that more is better."""
+    signs = pd.Series({name: 1 if index.best == "high" else -1 for name, index in INDICES.items() if name in table})
+    return (table.set_index("k")[signs.index] * signs).dropna(axis=1, how="all")
+
+
+def choices_of(table: pd.DataFrame) -> dict[str, int]:
+    """The k at which each index is best. Ties go to the smallest."""
+    return {str(name): int(column.idxmax()) for name, column in _merits(table).items()}
+
+
+def last_elbow(table: pd.DataFrame) -> int | None:
+    """The largest k that gains much more than any later one. A gain is the fall in log inertia per added cluster."""
+    ks = table["k"].to_numpy()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Without the running minimum, recovering from one poor fit would look like a gain.
+        gains = -np.diff(np.log(np.minimum.accumulate(table["inertia"].to_numpy()))) / np.diff(ks)
+    later = np.maximum.accumulate(gains[:0:-1])[::-1]
+    factors = np.full(len(later), ELBOW)
+    factors[-1:] = ELBOW_BEFORE_LAST
+    elbows = ks[1:-1][(gains[:-1] >= factors * later) & (later > 0)]
+    return int(elbows[-1]) if len(elbows) else None
+
+
+def recommend(table: pd.DataFrame) -> int:
+    """The larger of the silhouette's choice and the last elbow, since both tend to be too low.
+
+    The silhouette merges clusters that touch or lie in groups; an elbow cannot show at either end of the range.
+    """
+    return max(choices_of(table).get("silhouette", int(table["k"].min())), last_elbow(table) or 0)

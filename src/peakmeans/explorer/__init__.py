@@ -14,8 +14,21 @@ from peakmeans.errors import PeakmeansError
 def serve(data: Any = None, *, port: int = 0, open_browser: bool = True) -> None:
     """Serve the workbench on loopback, print its address, and block until Ctrl-C.
 
-    `data` is anything that `open_dataset` reads, or an opened dataset; with None the page starts as a blank sheet.
-    Port 0 is any free one. Fits run on the active Dask client, if there is one.
+    Fits run on the active Dask client, if there is one.
+
+    Parameters
+    ----------
+    data : array-like, frame, path or Dataset, optional
+        What to open. By default the page starts as a blank sheet.
+    port : int, default 0
+        The port to listen on; 0 is any free one.
+    open_browser : bool, default True
+        Open the page in the default browser.
+
+    Examples
+    --------
+    >>> from peakmeans.explorer import serve
+    >>> serve("customers.csv")  # doctest: +SKIP
     """
     if find_spec("bokeh") is None:
         raise PeakmeansError("The workbench needs Bokeh. Install it with: pip install 'peakmeans[explore]'")

@@ -15,6 +15,8 @@ from peakmeans.init.parallel import KMeansParallel
 from peakmeans.init.plusplus import KMeansPlusPlus
 from peakmeans.init.random import Random
 
+__all__ = ["AlDaoud", "Auto", "ElAgha", "Given", "InoFrep", "KMeansParallel", "KMeansPlusPlus", "Random", "Start"]
+
 STARTS: dict[str, type[Start]] = {
     start.name: start for start in (Auto, InoFrep, ElAgha, AlDaoud, KMeansPlusPlus, KMeansParallel, Random)
 }

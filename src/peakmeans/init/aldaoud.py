@@ -21,7 +21,23 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class AlDaoud(Start):
-    """Groups have equal weight. Rows with equal values keep their order, and of two middle rows the first is taken."""
+    """The median rows of equal groups along the feature of largest variance.
+
+    Groups have equal weight. Rows with equal values keep their order, and of two middle rows the first is taken.
+
+    References
+    ----------
+    .. [1] M. B. Al-Daoud, "A New Algorithm for Cluster Initialization", World Academy of Science, Engineering and
+       Technology 4, 2005.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.AlDaoud(), random_state=0).shape
+    (4, 3)
+    """
 
     name = "al-daoud"
 

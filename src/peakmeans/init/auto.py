@@ -12,7 +12,19 @@ from peakmeans.methods.kmeans.search import best_on_sample
 
 @dataclass(frozen=True)
 class Auto(Start):
-    """Race InoFrep against greedy k-means++ on the sample, and improve the winner by swapping centres."""
+    """The default start: the best K-means centres that a search on a sample finds.
+
+    It tries InoFrep and greedy k-means++, and improves the better by swapping centres. The final centres decide the
+    clusters' numbers, so seeds that find the same optimum give the same labels.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.Auto(), random_state=0).shape
+    (4, 3)
+    """
 
     name, searches, orders_clusters = "auto", True, True
 

@@ -27,7 +27,16 @@ class InitialCenters(NamedTuple):
 
 @dataclass(frozen=True)
 class Start(ABC):
-    """A way to choose starting centres. Subclasses are frozen dataclasses of JSON values."""
+    """The base of the ways to choose starting centres.
+
+    Subclasses are frozen dataclasses of JSON values, and implement `choose`.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> isinstance(pm.init.InoFrep(), pm.init.Start)
+    True
+    """
 
     #: Its value for `init=`.
     name: ClassVar[str]

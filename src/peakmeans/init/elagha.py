@@ -15,7 +15,23 @@ from peakmeans.init.random import completed
 
 @dataclass(frozen=True)
 class ElAgha(Start):
-    """With w = (max − min) / k for each feature, centre i is min + i·w + U(0, w) − U(0, w/2)."""
+    """Random points near the diagonal of the data's bounding box.
+
+    With w = (max − min) / k for each feature, centre i is min + i·w + U(0, w) − U(0, w/2).
+
+    References
+    ----------
+    .. [1] M. El Agha and W. M. Ashour, "Efficient and Fast Initialization Algorithm for K-means Clustering",
+       International Journal of Intelligent Systems and Applications 4(1), 2012.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.ElAgha(), random_state=0).shape
+    (4, 3)
+    """
 
     name, restarts = "elagha", 10
 

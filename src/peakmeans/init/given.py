@@ -16,6 +16,22 @@ from peakmeans.init.base import InitialCenters, Request, Start
 
 @dataclass(frozen=True, eq=False)
 class Given(Start):
+    """Centres that the user supplies.
+
+    Parameters
+    ----------
+    centers : array-like or frame of shape (n_clusters, n_features)
+        In the data's units. A frame's columns are matched by name.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.Given(X[:4]), random_state=0).shape
+    (4, 3)
+    """
+
     name = "given"
 
     centers: Any

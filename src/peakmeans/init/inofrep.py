@@ -22,14 +22,29 @@ from peakmeans.statistics.histogram import Histogram, HistogramOf
 
 @dataclass(frozen=True)
 class InoFrep(Start):
-    """It adds no pass to the first: the histogram knows the row nearest each peak, and only those are fetched.
+    """The rows nearest the peaks of the frequency polygon that has most peaks.
+
+    It needs no pass of its own: the first pass notes the row nearest each peak, and only those are fetched.
 
     Parameters
     ----------
-    bins
+    bins : int or str, default 20
         As in `frequency_polygons`.
-    threshold
+    threshold : float, default 1
         Bins with fewer rows than this are dropped before peaks are sought.
+
+    References
+    ----------
+    .. [1] Z. Cebeci and C. Cebeci, "A Fast Algorithm to Initialize Cluster Centroids in Fuzzy Clustering Applications",
+       Information 11(9), 446, 2020. doi:10.3390/info11090446
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.InoFrep(bins=30), random_state=0).shape
+    (4, 3)
     """
 
     name = "inofrep"
@@ -53,7 +68,7 @@ class InoFrep(Start):
         most = max(request.n_clusters for request in requests)
         highest = peaks.values[np.argsort(-peaks.counts, kind="stable")][:most]
         nearest = np.array([_nearest(values, positions, peak) for peak in highest], np.int64)
-        # The rows at the peaks; then random rows; then rows whose value is too rare for the sample.
+        # In order of preference: the rows at the peaks, random rows, and rows whose value the sample missed.
         sample, wanted = survey.sample, []
         for k, seed in requests:
             order = shuffled(sample, seed) if k > len(nearest) else nearest[:0]
@@ -68,7 +83,7 @@ class InoFrep(Start):
     def _extremes(self, survey: Survey, histogram: Histogram, feature: int) -> tuple[NDArray, NDArray]:
         if histogram.cells.ends.size:
             return histogram.extremes(feature)
-        # The data was too wide to track them for every feature.
+        # With this many features, the first pass had no room to note the rows at the ends of each cell.
         limit = most_bins(self.bins, survey.data.source.n_rows)
         alone = survey.data.reduce(HistogramOf(limit, slice(feature, feature + 1), extremes=True))
         assert alone is not None

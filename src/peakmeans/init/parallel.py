@@ -34,7 +34,30 @@ OUTLIERS, RECLUSTER_STEPS = 32, 30
 
 @dataclass(frozen=True)
 class KMeansParallel(Start):
-    """Each of `rounds` passes draws `oversampling` · k candidates; one more weighs them, and they are clustered."""
+    """The k-means|| start, on all rows.
+
+    Each round draws candidates far from those so far. One more pass weighs them, and they are clustered.
+
+    Parameters
+    ----------
+    rounds : int, default 5
+        Passes that draw candidates, at most 20.
+    oversampling : int, default 2
+        Candidates for each cluster in each round, at most 20.
+
+    References
+    ----------
+    .. [1] B. Bahmani, B. Moseley, A. Vattani, R. Kumar and S. Vassilvitskii, "Scalable K-Means++", Proceedings of the
+       VLDB Endowment 5(7), 2012.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.KMeansParallel(rounds=3), random_state=0).shape
+    (4, 3)
+    """
 
     name = "k-means||"
 
@@ -75,7 +98,7 @@ class KMeansParallel(Start):
 
 
 def _low_mean(squares: NDArray, weights: NDArray) -> float:
-    """An estimate from the sample, to save a pass. Too low only costs time; an outlier in it would stop the draws."""
+    """The sample's mean squared distance, less its largest terms: an overestimate would draw too few rows."""
     return float(np.sort(squares * weights)[:-OUTLIERS].sum() / weights.sum())
 
 

@@ -12,7 +12,22 @@ from peakmeans.errors import InputError
 
 
 class Peaks(NamedTuple):
-    """The middles and counts of the bins that are peaks, from left to right."""
+    """The bins that are peaks, from left to right.
+
+    Attributes
+    ----------
+    values : ndarray
+        Their middles.
+    counts : ndarray
+        The rows in each.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+    >>> len(polygons[0].peaks().values)
+    2
+    """
 
     values: NDArray
     counts: NDArray

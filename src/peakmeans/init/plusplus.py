@@ -14,6 +14,21 @@ from peakmeans.methods.kmeans.seeding import greedy_seeds
 
 @dataclass(frozen=True)
 class KMeansPlusPlus(Start):
+    """Greedy k-means++, on a sample of the rows.
+
+    References
+    ----------
+    .. [1] D. Arthur and S. Vassilvitskii, "k-means++: The Advantages of Careful Seeding", SODA, 2007.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.KMeansPlusPlus(), random_state=0).shape
+    (4, 3)
+    """
+
     name = "k-means++"
 
     def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:

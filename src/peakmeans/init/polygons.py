@@ -24,7 +24,26 @@ SUMMARY_BYTES = 2**26
 
 @dataclass(frozen=True, eq=False)
 class Polygon:
-    """One feature's histogram. Bins are (a, b], and the first is [a, b]."""
+    """One feature's histogram.
+
+    Attributes
+    ----------
+    name : str
+        The feature's name.
+    edges : ndarray of shape (n_bins + 1,)
+        Bins are (a, b], and the first is [a, b].
+    mids : ndarray of shape (n_bins,)
+        The middle of each bin.
+    counts : ndarray of shape (n_bins,)
+        The rows in each bin.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+    >>> polygons[0].name
+    'feature 0'
+    """
 
     name: str
     edges: NDArray
@@ -32,7 +51,25 @@ class Polygon:
     counts: NDArray
 
     def peaks(self, threshold: float = 1) -> Peaks:
-        """The peaks, from left to right, among the bins that hold at least `threshold` rows."""
+        """The peaks, from left to right, among the bins that hold at least `threshold` rows.
+
+        Parameters
+        ----------
+        threshold : float, default 1
+            Bins with fewer rows than this are dropped before peaks are sought.
+
+        Returns
+        -------
+        Peaks
+            The peaks' `values` and `counts`.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+        >>> polygons[0].peaks().counts.tolist()
+        [2, 2]
+        """
         return find_peaks(self.mids, self.counts, threshold)
 
     def __repr__(self) -> str:
@@ -42,8 +79,25 @@ class Polygon:
         )
 
 
-class Selection(NamedTuple):
-    """The feature that InoFrep takes. Its number of peaks is InoFrep's estimate of the number of clusters."""
+class SelectedFeature(NamedTuple):
+    """The feature that InoFrep takes.
+
+    Attributes
+    ----------
+    feature : int
+        Its number.
+    name : str
+        Its name.
+    n_peaks : int
+        InoFrep's estimate of the number of clusters.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+    >>> polygons.selected().n_peaks
+    2
+    """
 
     feature: int
     name: str
@@ -51,7 +105,15 @@ class Selection(NamedTuple):
 
 
 class Polygons(tuple[Polygon, ...]):
-    """A polygon for each feature, by number or by name."""
+    """A polygon for each feature, by number or by name.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+    >>> polygons["feature 0"] is polygons[0]
+    True
+    """
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
@@ -61,11 +123,29 @@ class Polygons(tuple[Polygon, ...]):
             raise KeyError(f"No feature is named {key!r}. There are {listed(names)}.")
         return self[names.index(key)]
 
-    def selected(self, threshold: float = 1) -> Selection:
-        """The first of the features that have most peaks."""
+    def selected(self, threshold: float = 1) -> SelectedFeature:
+        """The first of the features that have most peaks.
+
+        Parameters
+        ----------
+        threshold : float, default 1
+            Bins with fewer rows than this are dropped before peaks are sought.
+
+        Returns
+        -------
+        SelectedFeature
+            Its number, name and number of peaks.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+        >>> polygons.selected().feature
+        0
+        """
         counts = [len(polygon.peaks(threshold).values) for polygon in self]
         feature = int(np.argmax(counts))
-        return Selection(feature, self[feature].name, counts[feature])
+        return SelectedFeature(feature, self[feature].name, counts[feature])
 
 
 def frequency_polygons(X: Any, bins: int | str = 20) -> Polygons:
@@ -73,10 +153,27 @@ def frequency_polygons(X: Any, bins: int | str = 20) -> Polygons:
 
     Parameters
     ----------
-    X
+    X : array-like, frame, path or Dataset
         Anything that `fit` takes. Rows of positive weight count once each; rows with a missing value are skipped.
-    bins
+    bins : int or str, default 20
         About how many bins, up to 10,000; or a rule: "sqrt", "sturges", "scott" or "fd".
+
+    Returns
+    -------
+    Polygons
+        A `Polygon` for each feature, by number or by name.
+
+    References
+    ----------
+    .. [1] Z. Cebeci and C. Cebeci, "A Fast Algorithm to Initialize Cluster Centroids in Fuzzy Clustering Applications",
+       Information 11(9), 446, 2020. doi:10.3390/info11090446
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> polygons = pm.frequency_polygons([[1.0], [1.0], [5.0], [9.0], [9.0]])
+    >>> int(polygons[0].counts.sum())
+    5
     """
     check_bins(bins)
     with as_dataset(X).session() as data:

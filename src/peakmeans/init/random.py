@@ -34,7 +34,16 @@ def completed(survey: Survey, centers: NDArray, request: Request) -> NDArray:
 
 @dataclass(frozen=True)
 class Random(Start):
-    """Distinct rows, drawn in proportion to their weights."""
+    """Distinct rows, drawn in proportion to their weights.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> pm.initial_centers(X, 4, pm.init.Random(), random_state=0).shape
+    (4, 3)
+    """
 
     name, restarts = "random", 10
 

@@ -28,16 +28,37 @@ OTHER_SUFFIXES = (*CSV_SUFFIXES, ".npy", ".json", ".nc", ".tif", ".tiff", ".xlsx
 
 @dataclass(frozen=True)
 class Written:
-    """What `write` made."""
+    """What `write` made.
+
+    Attributes
+    ----------
+    path : str
+        Where the labels are.
+    format : str
+        Either "zarr" or "parquet".
+    n_rows : int
+        All rows, the skipped ones included.
+    n_skipped : int
+        Rows that got the label -1.
+    cluster_sizes : ndarray of shape (n_clusters,)
+        The rows of each label, unweighted.
+    n_outside : int or None
+        Rows with a feature below or above all of its training values. None if the model file has no ranges.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> model.write([[1.0, 1.0], [7.0, 1.0], [50.0, 1.0]], "labels.parquet").n_outside
+    1
+    """
 
     path: str
     format: str
-    #: All rows, the skipped ones included.
     n_rows: int
     n_skipped: int
-    #: The rows of each label, unweighted.
     cluster_sizes: NDArray
-    #: Rows with a feature below or above all of its training values. None if the model file has no ranges.
     n_outside: int | None
 
 

@@ -20,9 +20,30 @@ MAX_POLYGONS = 12
 
 
 def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
-    """Frequency polygons and their peaks, with InoFrep's feature in colour. Of many, the twelve with most peaks.
+    """Frequency polygons and their peaks, with InoFrep's feature in colour.
 
-    `X` is what `frequency_polygons` returned, or data for it to count with these `bins`.
+    Of many features, it shows the twelve with most peaks.
+
+    Parameters
+    ----------
+    X : Polygons, array-like, frame, path or Dataset
+        What `frequency_polygons` returned, or data for it to count.
+    bins : int or str, default 20
+        As in `frequency_polygons`.
+    threshold : float, default 1
+        Bins with fewer rows than this are dropped before peaks are sought.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Save it with `savefig`, or show it in a notebook.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> figure = pm.plots.polygons(X)
     """
     found = X if isinstance(X, Polygons) else frequency_polygons(X, bins)
     peaks, selected = [polygon.peaks(threshold) for polygon in found], found.selected(threshold)
@@ -45,7 +66,25 @@ def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
 
 
 def convergence(model: Clusterer) -> Figure:
-    """The objective and the length of the step at each iteration, with those that needed a pass marked."""
+    """The objective and the length of the step at each iteration, with those that needed a pass marked.
+
+    Parameters
+    ----------
+    model : Clusterer
+        A fitted estimator.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Save it with `savefig`, or show it in a notebook.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> figure = pm.plots.convergence(model)
+    """
     check_is_fitted(model)
     shifts, objectives, passes = (
         np.array([entry[key] for entry in model.history_]) for key in ("shift", "objective", "passes")
@@ -69,7 +108,26 @@ def convergence(model: Clusterer) -> Figure:
 
 
 def indices(sweep: Any) -> Figure:
-    """A `Sweep`'s objective and each of its indices against k, with each one's choice and the recommendation."""
+    """A `Sweep`'s objective and each of its indices against k, with each one's choice and the recommendation.
+
+    Parameters
+    ----------
+    sweep : Sweep
+        What `peakmeans.sweep` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Save it with `savefig`, or show it in a notebook.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> result = pm.sweep(pm.KMeans(random_state=0), X, range(2, 5))
+    >>> figure = pm.plots.indices(result)
+    """
     table = sweep.table.replace([np.inf, -np.inf], np.nan)
     names = [name for name in INDICES if name in table]
     figure, panels = style.panels(
@@ -97,7 +155,26 @@ def indices(sweep: Any) -> Figure:
 
 
 def comparison(result: Any) -> Figure:
-    """A `Comparison`'s iterations, times, objective and error index, for each start and k."""
+    """A `Comparison`'s iterations, times, objective and error index, for each start and k.
+
+    Parameters
+    ----------
+    result : Comparison
+        What `peakmeans.compare` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Save it with `savefig`, or show it in a notebook.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.experiments.synthetic import make
+    >>> X, classes = make("3p4c")
+    >>> result = pm.compare(pm.KMeans(4, random_state=0), X, starts=["inofrep", "random"], repeats=2)
+    >>> figure = pm.plots.comparison(result)
+    """
     table = result.table.reset_index(drop=True)
     lowest = table.groupby("k")["objective"].transform("min")
     measures = {

@@ -35,10 +35,26 @@ def clusters(
 
     Parameters
     ----------
-    features
+    model : Clusterer
+        A fitted estimator.
+    X : array-like, frame, path or Dataset
+        The rows: anything that `open_dataset` reads, or what it returned.
+    features : sequence of str or int, optional
         One or two, by name or number. By default, data of more is seen in the plane that best separates the centres.
-    max_partitions
+    max_partitions : int or None, default 64
         The most partitions to draw the sample from, spread over the data. None takes all.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Save it with `savefig`, or show it in a notebook.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+    >>> model = pm.KMeans(2, random_state=0).fit(X)
+    >>> pm.plots.clusters(model, X).savefig("clusters.png")
     """
     fitted = model.model_
     data, space = fitted.schema.open(X), fitted.schema.space

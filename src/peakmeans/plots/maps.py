@@ -65,10 +65,27 @@ def raster(
 
     Parameters
     ----------
-    at
+    model : Clusterer
+        A fitted estimator.
+    X : DataArray, path or Dataset
+        A raster: its rows lie along two or more dimensions.
+    at : dict of str to int, optional
         An index along each dimension that is not drawn, such as {"time": 3}. By default the first.
-    max_partitions
+    max_partitions : int or None, default 64
         The most partitions to read. A raster of more is shown by its middle; None shows all of it.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Save it with `savefig`, or show it in a notebook.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> import numpy as np
+    >>> import xarray as xr
+    >>> scene = xr.DataArray(np.random.default_rng(0).random((3, 20, 30)), dims=("band", "y", "x"))
+    >>> figure = pm.plots.raster(pm.KMeans(2, random_state=0).fit(scene), scene)
     """
     fitted = model.model_
     data, k = fitted.schema.open(X), fitted.n_clusters

@@ -1,0 +1,17 @@
+from . import init as init
+from . import plots as plots
+from ._version import __version__ as __version__
+from .engine.dataset import Dataset as Dataset
+from .engine.opening import open_dataset as open_dataset
+from .errors import DataWarning as DataWarning
+from .errors import PeakmeansError as PeakmeansError
+from .estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
+from .estimators.kmeans import KMeans as KMeans
+from .estimators.loading import load as load
+from .estimators.starts import initial_centers as initial_centers
+from .experiments.compare import compare as compare
+from .experiments.preview import preview as preview
+from .experiments.scaling import scale as scale
+from .experiments.sweep import sweep as sweep
+from .experiments.synthetic import generate as generate
+from .init.polygons import frequency_polygons as frequency_polygons
