@@ -32,6 +32,11 @@ def test_ordinary_data_raises_no_alarm():
         assert model.write(X, "labels.zarr", overwrite=True).n_outside == 0
 
 
+def test_a_column_chosen_by_name_is_no_misreading():
+    data = pm.open_dataset(IRIS.assign(target=IRIS.b), columns=["a", "target"])
+    assert pm.KMeans(3, random_state=0).fit(data).hints_ == []
+
+
 @pytest.mark.parametrize(
     ("X", "advice"),
     [

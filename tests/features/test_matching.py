@@ -1,5 +1,6 @@
 """Columns, centres, norm matrices and weights go by name or coordinate."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,10 +108,19 @@ def test_weights_on_other_coordinates_are_refused():
         pm.KMeans(1).fit(FIELD, sample_weight=AREA.assign_coords(lat=LATITUDES + 3))
 
 
-def test_a_series_of_weights_goes_by_index():
-    weights = pd.Series(RNG.random(300))
-    model = pm.KMeans(1).fit(FRAME, sample_weight=weights.sort_values())
-    np.testing.assert_allclose(model.cluster_centers_[0], np.average(FRAME, 0, weights))
+def test_a_variable_of_weights_is_broadcast():
+    dataset = xr.Dataset({"field": FIELD, "area": AREA})
+    dataset.to_zarr("x.zarr", consolidated=False)
+    for X in (dataset, "x.zarr"):
+        model = pm.KMeans(1).fit(pm.open_dataset(X, weights="area"))
+        np.testing.assert_allclose(model.cluster_centers_[0], FIELD.weighted(AREA).mean(["lat", "lon"]), 1e-12)
+
+
+def test_a_series_of_weights_goes_by_index_unless_the_labels_repeat():
+    weights, repeating = pd.Series(RNG.random(300)), FRAME.set_axis(np.arange(300) % 100)
+    for X, given in ((FRAME, weights.sort_values()), (dd.from_pandas(FRAME, 2), weights[::-1]), (repeating, weights)):
+        model = pm.KMeans(1).fit(X, sample_weight=given)
+        np.testing.assert_allclose(model.cluster_centers_[0], np.average(FRAME, 0, weights))
 
 
 def test_a_subclass_loads_as_itself_or_says_why_not():

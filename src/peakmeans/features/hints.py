@@ -32,7 +32,8 @@ def hints_on(survey: Survey) -> Iterator[Hint]:
             f"{names[variances.argmax()]} holds {variances.max() / variances.sum():.1%} of the variance, so it nearly "
             "decides the clusters alone. If the features are in different units, use `metric='standardized'`."
         )
-    if name := next((name for name in names if name.lower() in CLASS_NAMES), None):
+    chosen = survey.data.opened_as is not None and survey.data.opened_as[1].get("columns") is not None
+    if not chosen and (name := next((name for name in names if name.lower() in CLASS_NAMES), None)):
         yield Hint(f"{name} was used as a feature. If it holds known classes, add `keep={name!r}`.", misreading=True)
     ends = np.array([moments.low, moments.high])
     for end, feature in np.argwhere((ends[..., None] == SENTINELS).any(axis=-1))[:8]:

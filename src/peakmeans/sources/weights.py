@@ -114,10 +114,16 @@ def aligned(array: Any, source: Source, what: str) -> Any:
 
 
 def by_index(weights: Any, frame: Any) -> Any:
-    """A pandas Series in the order of a pandas frame's rows, if the two have the same labels in their indexes."""
-    if not all(hasattr(getattr(part, "index", None), "get_indexer") for part in (weights, frame)):
+    """A pandas Series in the order of a pandas or Dask frame's rows, if its index has all of their labels."""
+    own: Any = getattr(weights, "index", None)
+    wanted: Any = getattr(frame, "index", None)
+    if not hasattr(own, "get_indexer"):
         return weights
-    own, wanted = weights.index, frame.index
+    if hasattr(wanted, "compute"):
+        [wanted] = compute(wanted)
+    # Labels that repeat, as after concat, do not say which of as many weights is whose.
+    if not hasattr(wanted, "get_indexer") or (len(own) == len(wanted) and not wanted.is_unique):
+        return weights
     # An index that lacks some of the frame's labels, as after reset_index, only numbers the weights.
     if own.equals(wanted) or not own.is_unique or ((places := own.get_indexer(wanted)) < 0).any():
         return weights

@@ -69,8 +69,8 @@ def plan_raster(name: str, dataset: Any, options: Options) -> RasterPlan:
         packing = _packing(array, options.nodata)
         decoders[variable] = Decoder(axis, width, packing.dtype(array.dtype), columns, packing, array.shape)
     dims = tuple(dim for dim in first.dims if dim != feature_dim)
-    if options.weights is not None and set(_variable(name, dataset, options.weights).dims) != set(dims):
-        raise InputError(f"The weights {options.weights!r} in {name} must be on the dimensions {dims}.")
+    if options.weights is not None and not set(_variable(name, dataset, options.weights).dims) <= set(dims):
+        raise InputError(f"The weights {options.weights!r} in {name} must be on some or all of the dimensions {dims}.")
     coordinates = _coordinates(dataset, first, dims)
     used = {*variables, options.weights, *coordinates.frame.coords}
     selection = replace(

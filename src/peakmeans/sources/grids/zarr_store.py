@@ -22,6 +22,7 @@ from peakmeans.sources.options import Options, listed
 from peakmeans.sources.storage.files import Files, natural_order
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.storage.zarr_location import RemoteStore, locate, store_at
+from peakmeans.sources.weights import with_weights
 
 
 def open_zarr_path(location: Location, options: Options) -> Source:
@@ -177,8 +178,14 @@ def _raster_source(
         own = decoder.row_axes(dataset[name].dims)
         return Layer(array, decoder, place, None if own == row_dims else tuple(map(row_dims.index, own)))
 
-    weights = None
-    if options.weights is not None:
-        packing = declared_packing(dataset[options.weights].attrs, None)
-        weights = layer(options.weights, Decoder(None, 1, np.dtype(np.float64), None, packing))
-    return plan.describe(ZarrSource(location, [layer(*pair) for pair in plan.decoders.items()], weights))
+    layers = [layer(*pair) for pair in plan.decoders.items()]
+    if options.weights is None:
+        return plan.describe(ZarrSource(location, layers))
+    weights = dataset[options.weights]
+    decoder = Decoder(None, 1, np.dtype(np.float64), None, declared_packing(weights.attrs, None))
+    if weights.ndim == len(row_dims):
+        return plan.describe(ZarrSource(location, layers, layer(options.weights, decoder)))
+    # Weights that lack a dimension, such as the area at each latitude, are read once and broadcast.
+    with location.reading():
+        weights = weights.copy(data=decoder.decode(weights.values.reshape(-1, 1)).reshape(weights.shape))
+    return with_weights(plan.describe(ZarrSource(location, layers)), weights)
