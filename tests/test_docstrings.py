@@ -26,6 +26,8 @@ RESULTS = [
     "peakmeans.outputs.labels.Written",
 ]
 IN_THE_MANUAL = [
+    "peakmeans.engine.connecting.connect",
+    "peakmeans.engine.progress.watch",
     "peakmeans.experiments.compare.error_index",
     "peakmeans.experiments.report.write_csv",
     "peakmeans.experiments.report.write_report",

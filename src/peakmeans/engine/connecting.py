@@ -25,7 +25,33 @@ def connect(
     workers: int | None = None,
     memory_limit: int | str | None = None,
 ) -> AbstractContextManager[Any]:
-    """A context that gives the active client of the cluster that the options name, or None if they name none."""
+    """Join a Dask cluster, or start a local one, for the length of a `with` block.
+
+    Give at most one of `scheduler`, `scheduler_file` and `workers`.
+
+    Parameters
+    ----------
+    scheduler : str, optional
+        A scheduler's address.
+    scheduler_file : str or path-like, optional
+        The file in which a scheduler wrote its address.
+    workers : int, optional
+        How many local worker processes to start.
+    memory_limit : int or str, optional
+        For each local worker: bytes, or a size such as "2GB".
+
+    Returns
+    -------
+    context manager
+        It gives the active client, or None if no cluster was named.
+
+    Examples
+    --------
+    >>> from peakmeans.engine.connecting import connect
+    >>> with connect() as client:
+    ...     print(client)
+    None
+    """
     if sum(option is not None for option in (scheduler, scheduler_file, workers)) > 1:
         raise InputError("Give only one of a scheduler address, a scheduler file and a number of local workers.")
     if workers is not None:

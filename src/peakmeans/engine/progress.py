@@ -22,7 +22,28 @@ _listener: ContextVar[Callable[[Progress], None] | None] = ContextVar("progress"
 
 @contextmanager
 def watch(listener: Callable[[Progress], None]) -> Iterator[None]:
-    """Call `listener` as work in this context advances. An exception that it raises cancels the work."""
+    """Call `listener` as work in this context advances.
+
+    Parameters
+    ----------
+    listener : callable
+        It takes a `Progress`, with `name`, `passes` and `done`. An exception that it raises cancels the work.
+
+    Yields
+    ------
+    None
+        The listener is active inside the `with` block.
+
+    Examples
+    --------
+    >>> import peakmeans as pm
+    >>> from peakmeans.engine.progress import watch
+    >>> events = []
+    >>> with watch(events.append):
+    ...     model = pm.KMeans(2).fit([[0.0], [1.0], [8.0], [9.0]])
+    >>> len(events) > 0
+    True
+    """
     token = _listener.set(listener)
     try:
         yield
