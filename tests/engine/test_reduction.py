@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import peakmeans as pm
 from peakmeans.engine import memory, progress
-from peakmeans.engine.batch import RETRY_WAITS, Order, PartialResult, join
+from peakmeans.engine.batch import RETRY_WAITS, JobSpec, PartialResult, join
 from peakmeans.engine.memory import BLOCKS
 from peakmeans.engine.placement import Placement, cut, place
 from peakmeans.errors import InputError, ReadError
@@ -37,7 +37,7 @@ def fold_in_pairs(items):
 @quick
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=70), st.randoms(use_true_random=False))
 def test_any_sharing_of_partitions_merges_like_a_plain_fold(owners, random):
-    order, outcomes = Order(Brackets(), None, len(owners)), [PartialResult() for _ in range(6)]
+    order, outcomes = JobSpec(Brackets(), None, len(owners)), [PartialResult() for _ in range(6)]
     for number in random.sample(range(len(owners)), len(owners)):
         outcomes[owners[number]].add(order, 0, number, str(number))
     whole = join(order, join(order, *outcomes[3:]), *outcomes[:3])
@@ -45,7 +45,7 @@ def test_any_sharing_of_partitions_merges_like_a_plain_fold(owners, random):
 
 
 def test_a_run_of_neighbours_leaves_few_results():
-    order, outcome = Order(Brackets(), None, 5000), PartialResult()
+    order, outcome = JobSpec(Brackets(), None, 5000), PartialResult()
     for number in range(1, 4095):
         outcome.add(order, 0, number, "")
     assert len(outcome.subtrees) == 22

@@ -77,7 +77,7 @@ def test_corrected_passes_reach_the_textbook_solution(metric):
     assert fast.n_passes_ <= 8 < plain.n_passes_ / 4
 
 
-def test_a_bad_leap_is_replaced_by_the_plain_step(monkeypatch):
+def test_a_bad_accelerated_update_is_replaced_by_the_plain_step(monkeypatch):
     from peakmeans.methods.fuzzy import bezdek as fuzzy
 
     honest = fuzzy._Corrected.evaluate

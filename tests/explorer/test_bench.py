@@ -19,7 +19,7 @@ from peakmeans.explorer.drawing import MAX_POINTS, Drawing, Stroke
 from peakmeans.explorer.examples import EXAMPLES, example
 from peakmeans.explorer.page import Page
 from peakmeans.explorer.plane import Plane, axes_of
-from peakmeans.explorer.runs import BY_HAND, Settings, fit
+from peakmeans.explorer.runs import BY_HAND, RunSettings, fit
 from peakmeans.explorer.subject import opened
 
 ROWS = np.random.default_rng(0).normal(size=(60_000, 3))
@@ -114,10 +114,10 @@ def test_replace_is_offered_only_for_a_file_that_the_workbench_wrote(tmp_path, n
 @pytest.mark.parametrize(
     "settings",
     [
-        Settings(textbook=False),
-        Settings(start="k-means||", metric="standardized", seed=7),
-        Settings(fuzzy=True, m="1.5", start="elagha"),
-        Settings(fuzzy=True, start=BY_HAND, placed=((-1.5, 0.1), (1e-7, 2.0))),
+        RunSettings(textbook=False),
+        RunSettings(start="k-means||", metric="standardized", seed=7),
+        RunSettings(fuzzy=True, m="1.5", start="elagha"),
+        RunSettings(fuzzy=True, start=BY_HAND, placed=((-1.5, 0.1), (1e-7, 2.0))),
     ],
 )
 def test_the_recipes_repeat_the_run(settings, tmp_path, capsys):
@@ -134,7 +134,7 @@ def test_the_recipes_repeat_the_run(settings, tmp_path, capsys):
 def test_the_recipes_hold_no_credentials(tmp_path):
     np.save(tmp_path / "rows.npy", ROWS[:50])
     subject = opened(pm.open_dataset(tmp_path / "rows.npy", storage_options={"token": "a-dummy-token"}))
-    run = fit(subject.data, Settings())
+    run = fit(subject.data, RunSettings())
     for text in (recipe.python(subject, run), recipe.command(subject, run)):
         assert "storage" in text
         assert "a-dummy-token" not in text

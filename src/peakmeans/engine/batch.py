@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from peakmeans.engine.cache import Cache
-from peakmeans.engine.job import Job
-from peakmeans.engine.visit import BlockFormat, NotCachedError, Visit
+from peakmeans.engine.job import BlockFormat, Job, NotCachedError, Visit
 from peakmeans.errors import ReadError
 from peakmeans.sources.base import Partition
 
@@ -18,7 +17,7 @@ RETRY_WAITS = (0.01, 0.02, 0.05, 0.1, 0.3, 0.6)
 
 
 @dataclass(frozen=True)
-class Order:
+class JobSpec:
     """What all the tasks of one round share."""
 
     job: Job[Any]
@@ -61,19 +60,19 @@ class PartialResult:
     read_seconds: float = 0.0
     task_seconds: float = 0.0
 
-    def add(self, order: Order, height: int, index: int, result: Any) -> None:
-        while 1 << height < order.n_partitions:
+    def add(self, spec: JobSpec, height: int, index: int, result: Any) -> None:
+        while 1 << height < spec.n_partitions:
             sibling = height, index ^ 1
             if sibling in self.subtrees:
                 other = self.subtrees.pop(sibling)
-                result = order.job.merge(other, result) if index & 1 else order.job.merge(result, other)
-            elif (index ^ 1) << height < order.n_partitions:
+                result = spec.job.merge(other, result) if index & 1 else spec.job.merge(result, other)
+            elif (index ^ 1) << height < spec.n_partitions:
                 break
             height, index = height + 1, index // 2
         self.subtrees[height, index] = result
 
 
-def join(order: Order, *parts: PartialResult) -> PartialResult:
+def join(spec: JobSpec, *parts: PartialResult) -> PartialResult:
     joined = PartialResult()
     for gathered in parts:
         joined.homes.update(gathered.homes)
@@ -81,11 +80,11 @@ def join(order: Order, *parts: PartialResult) -> PartialResult:
         joined.read_seconds += gathered.read_seconds
         joined.task_seconds += gathered.task_seconds
         for (height, index), result in gathered.subtrees.items():
-            joined.add(order, height, index, result)
+            joined.add(spec, height, index, result)
     return joined
 
 
-def run_batch(order: Order, cache: Cache, worker: str, batch: Batch, *inputs: Any) -> PartialResult:
+def run_batch(spec: JobSpec, cache: Cache, worker: str, batch: Batch, *inputs: Any) -> PartialResult:
     """Visit the batch's partitions. Any that cannot be done here is left out, for the client to send again."""
     started = time.perf_counter()
     gathered, remaining = PartialResult(), iter(inputs)
@@ -93,9 +92,9 @@ def run_batch(order: Order, cache: Cache, worker: str, batch: Batch, *inputs: An
         if cache.closed:
             break
         own_inputs = () if partition is None else [next(remaining) for _ in partition.inputs]
-        visit = Visit(number, partition, own_inputs, order.block_format, cache)
+        visit = Visit(number, partition, own_inputs, spec.block_format, cache)
         try:
-            gathered.add(order, 0, number, _visit_with_retries(order.job, visit))
+            gathered.add(spec, 0, number, _visit_with_retries(spec.job, visit))
         except NotCachedError:
             continue
         kept = cache.partitions.get(number)

@@ -87,7 +87,7 @@ class Block:
         keep_rows(self.values, keep, out)
         return replace(self, values=frozen(out), weights=weights, usable=usable, scratch=out if in_place else None)
 
-    def weighty(self) -> Block:
+    def with_positive_weight(self) -> Block:
         """The rows of positive weight."""
         return self if self.weights is None else self.only(self.weights > 0)
 

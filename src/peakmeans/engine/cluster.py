@@ -15,9 +15,9 @@ from typing import Any
 import cloudpickle
 import distributed
 
-from peakmeans.engine.batch import Batch, Order, PartialResult, join
-from peakmeans.engine.link import POLL_SECONDS, Link
+from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join
 from peakmeans.engine.task_graph import Round, round_of
+from peakmeans.engine.workers import POLL_SECONDS, WorkerPool
 from peakmeans.errors import ClusterError
 
 #: A round stops waiting for particular workers when nothing has finished for this long.
@@ -38,33 +38,33 @@ if hasattr(os, "register_at_fork"):  # A child that got the lock while it was he
 
 class Cluster:
     def __init__(self, client: Any, cache: int | None) -> None:
-        self.client, self.cache, self.link = client, cache, Link(client)
+        self.client, self.cache, self.pool = client, cache, WorkerPool(client)
         self._killed_rounds = 0
 
     def workers(self) -> dict[str, int]:
-        return self.link.workers()
+        return self.pool.workers()
 
     def run(
-        self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
+        self, spec: JobSpec, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> PartialResult:
         """Run the batches. Whatever the cluster loses is left out of the result, for the caller to send again."""
-        if self.link.roster.is_restricted:
+        if self.pool.listed.is_restricted:
             batches = [replace(batch, pinned=True) for batch in batches]
-        with self.link.connected():
-            results = self._compute(order, batches, graph, advance)
-        gathered = join(order, *map(_result_or_raise, results))
+        with self.pool.connected():
+            results = self._compute(spec, batches, graph, advance)
+        gathered = join(spec, *map(_result_or_raise, results))
         if len(gathered.homes) < sum(len(batch.partitions) for batch in batches):
-            self.link.forget_workers()
+            self.pool.forget_workers()
         return gathered
 
     def close(self) -> None:
-        self.link.close()
+        self.pool.close()
 
     def _compute(
-        self, order: Order, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
+        self, spec: JobSpec, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> list[Any]:
-        allowed = list(self.link.roster.usable) if self.link.roster.is_restricted else None
-        work = round_of(order.job.name, cloudpickle.dumps(order), batches, graph, self.link.lease, self.cache, allowed)
+        allowed = list(self.pool.listed.usable) if self.pool.listed.is_restricted else None
+        work = round_of(spec.job.name, cloudpickle.dumps(spec), batches, graph, self.pool.lease, self.cache, allowed)
         waiting, keys = dict(work.batches), list(dict.fromkeys([*work.batches, *work.roots]))
         with _large_graphs_allowed() if graph or work.nbytes > SMALL_BYTES else contextlib.nullcontext():
             futures = dict(zip(keys, self.client.get(work.graph, keys, sync=False), strict=True))
@@ -82,7 +82,7 @@ class Cluster:
             return bool(finished)
 
         try:
-            fetching = self.link.start(self.client.gather, [futures[key] for key in work.roots])
+            fetching = self.pool.start(self.client.gather, [futures[key] for key in work.roots])
             results = self._await(fetching, work, take_finished, advance) or []
         finally:
             for future in futures.values():
@@ -106,8 +106,8 @@ class Cluster:
             if has_news():
                 last_news = time.monotonic()
             advance(_NOTHING)  # The listener may cancel, even while nothing finishes.
-            stalled = needed and not self.link.roster.is_restricted and time.monotonic() - last_news > STALL_SECONDS
-            if needed - self.workers().keys() or stalled or self.link.are_stranded(assigned, work.graph):
+            stalled = needed and not self.pool.listed.is_restricted and time.monotonic() - last_news > STALL_SECONDS
+            if needed - self.workers().keys() or stalled or self.pool.are_stranded(assigned, work.graph):
                 return None
         try:
             result = call.result()

@@ -14,11 +14,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from peakmeans.engine.batch import Order
+from peakmeans.engine.batch import JobSpec
 from peakmeans.engine.block import Block, View
-from peakmeans.engine.job import Job, Statistic
+from peakmeans.engine.job import BlockFormat, Job, Statistic
 from peakmeans.engine.session import Costs, Session, open_session
-from peakmeans.engine.visit import BlockFormat
 from peakmeans.errors import InputError
 from peakmeans.sources.arrays.memory import ArraySource
 from peakmeans.sources.base import Partition, Source
@@ -125,11 +124,11 @@ class Dataset:
         return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
     def _reduce(self, job: Job[S], partitions: Sequence[Partition], session: Session | None) -> S:
-        order = Order(job, BlockFormat(self.source.shape, self.source.dtype, self.view), len(partitions))
+        spec = JobSpec(job, BlockFormat(self.source.shape, self.source.dtype, self.view), len(partitions))
         if session is not None:
-            return session.reduce(order)
+            return session.reduce(spec)
         with open_session(self.source, partitions, 0, self.local) as single_use:
-            return single_use.reduce(order)
+            return single_use.reduce(spec)
 
 
 def _check_unchanged(source: Source, fingerprint: str) -> None:

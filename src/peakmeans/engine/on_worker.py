@@ -34,13 +34,11 @@ _ENDED: deque[str] = deque(maxlen=256)
 _LOCK = threading.Lock()
 
 
-def run(
-    lease: str, cache_bytes: int | None, order: bytes, batch: bytes, *inputs: Any
-) -> PartialResult | PeakmeansError:
+def run(lease: str, cache_bytes: int | None, spec: bytes, batch: bytes, *inputs: Any) -> PartialResult | PeakmeansError:
     worker = get_worker()
     try:
         # Unpickling makes the imports, which the budget must count.
-        shared, work = pickle.loads(order), pickle.loads(batch)
+        shared, work = pickle.loads(spec), pickle.loads(batch)
         cache = _cache_of(worker, lease, cache_bytes)
         as_planned = worker.address == work.worker
         cache.forget(work.forget if as_planned else ())
@@ -51,9 +49,9 @@ def run(
         return error.with_traceback(None)
 
 
-def merge(order: bytes, *results: Any) -> Any:
+def merge(spec: bytes, *results: Any) -> Any:
     failures = [result for result in results if not isinstance(result, PartialResult)]
-    return failures[0] if failures else join(pickle.loads(order), *results)
+    return failures[0] if failures else join(pickle.loads(spec), *results)
 
 
 def release(lease: str) -> None:

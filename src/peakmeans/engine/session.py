@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from peakmeans.engine import progress
-from peakmeans.engine.batch import Batch, Order, PartialResult, join, run_batch
+from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join, run_batch
 from peakmeans.engine.placement import Placement, seconds_per_row
 from peakmeans.engine.threads import HERE, Threads
 from peakmeans.errors import ClusterError
@@ -48,14 +48,14 @@ class Session:
         self._remote = not isinstance(executor, Threads)
         self._n_rows = sum(partition.n_rows for partition in partitions)
 
-    def reduce(self, order: Order) -> Any:
+    def reduce(self, spec: JobSpec) -> Any:
         started = time.perf_counter()
-        self._report(order, 0.0)
-        if isinstance(self.executor, Threads) and self._is_brief(order):
+        self._report(spec, 0.0)
+        if isinstance(self.executor, Threads) and self._is_brief(spec):
             batch = Batch(HERE, dict(enumerate(self.partitions)))
-            gathered = run_batch(order, self.executor.cache, HERE, batch)
+            gathered = run_batch(spec, self.executor.cache, HERE, batch)
         else:
-            gathered = self._distribute(order)
+            gathered = self._distribute(spec)
         costs = self.costs
         costs.passes += gathered.scanned / len(self.partitions)
         costs.rounds += 1
@@ -69,15 +69,15 @@ class Session:
     def _placement(self) -> Placement:
         return Placement(self.source, self.partitions, self._remote)
 
-    def _report(self, order: Order, done: float) -> None:
-        progress.report(order.job.name, None if self.local else int(self.costs.passes), done)
+    def _report(self, spec: JobSpec, done: float) -> None:
+        progress.report(spec.job.name, None if self.local else int(self.costs.passes), done)
 
-    def _is_brief(self, order: Order) -> bool:
+    def _is_brief(self, spec: JobSpec) -> bool:
         return self.source.in_memory and (
-            len(self.partitions) == 1 or self._n_rows * seconds_per_row(self.source, order.job) < INLINE_SECONDS
+            len(self.partitions) == 1 or self._n_rows * seconds_per_row(self.source, spec.job) < INLINE_SECONDS
         )
 
-    def _distribute(self, order: Order) -> PartialResult:
+    def _distribute(self, spec: JobSpec) -> PartialResult:
         """Send batches until every partition is done. Only the first try counts on what workers hold."""
         gathered, sizes = PartialResult(), self._placement.sizes
         seen: set[int] = set()
@@ -87,7 +87,7 @@ class Session:
             nonlocal seen_rows
             seen_rows += sum(sizes[number] for number in batch.partitions if number not in seen)
             seen.update(batch.partitions)
-            self._report(order, seen_rows / self._n_rows)
+            self._report(spec, seen_rows / self._n_rows)
 
         use_cache = True
         while todo := [number for number in sizes if number not in gathered.homes]:
@@ -95,9 +95,9 @@ class Session:
                 raise ClusterError(
                     f"The cluster dropped the same work {losses} times in a row. See the logs of its scheduler."
                 )
-            for wave in self._waves(self._placement.batches(order.job, todo, self.executor.workers(), use_cache)):
+            for wave in self._waves(self._placement.batches(spec.job, todo, self.executor.workers(), use_cache)):
                 graph = self.source.graph() if any(batch.inputs for batch in wave) else {}
-                gathered = join(order, gathered, self.executor.run(order, wave, graph, advance))
+                gathered = join(spec, gathered, self.executor.run(spec, wave, graph, advance))
             losses = losses + 1 if len(gathered.homes) + len(todo) == len(sizes) else 0
             use_cache = False
         self._placement.learn(gathered)

@@ -17,7 +17,7 @@ from peakmeans.engine.batch import Batch
 
 #: The most results that one merge task, or the client, takes; and the bytes at which it takes fewer.
 FAN_IN, MERGE_BYTES = 8, 2**23
-#: A bigger order is a task of its own, so that it travels once to each worker and not once for each batch.
+#: A bigger spec is a task of its own, so that it travels once to each worker and not once for each batch.
 INLINE_BYTES = 2**16
 
 
@@ -55,13 +55,13 @@ class Round(NamedTuple):
     batches: dict[Hashable, Batch]
     #: The results that the client fetches.
     roots: list[Hashable]
-    #: Of the pickled order and batches.
+    #: Of the pickled spec and batches.
     nbytes: int
 
 
 def round_of(
     job: str,
-    order: bytes,
+    spec: bytes,
     batches: Sequence[Batch],
     inputs: Mapping[Hashable, Any],
     lease: str,
@@ -72,12 +72,12 @@ def round_of(
     # The dashboard cuts a name at the first word that is not all letters.
     name = "-".join(["peakmeans", *re.findall("[A-Za-z]+", job)])
     suffix, tasks = uuid.uuid4().hex, dict(inputs)
-    shared: Any = order
+    shared: Any = spec
     nbytes = len(shared)
-    # Totals are about as large as the centres that the order carries.
+    # Totals are about as large as the centres that the spec carries.
     fan_in = min(max(MERGE_BYTES // nbytes, 2), FAN_IN)
     if nbytes > INLINE_BYTES:
-        key: Hashable = f"{name}-order-{suffix}"
+        key: Hashable = f"{name}-spec-{suffix}"
         tasks[key], shared = Task(key, bytes, shared), TaskRef(key)
     by_key: dict[Hashable, Batch] = {(f"{name}-{suffix}", i): batch for i, batch in enumerate(batches)}
     for key, batch in by_key.items():

@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from peakmeans.engine.batch import Batch, Order, PartialResult, join, run_batch
+from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join, run_batch
 from peakmeans.engine.cache import Cache
 from peakmeans.sources.scheduler import LocalScheduler, thread_count
 
@@ -38,17 +38,17 @@ class Threads:
 
     def run(
         self,
-        order: Order,
+        spec: JobSpec,
         batches: Sequence[Batch],
         graph: Mapping[Hashable, Any],
         advance: Callable[[Batch], None],
     ) -> PartialResult:
         from dask.task_spec import Task, TaskRef
 
-        name = f"peakmeans-{order.job.name}"
+        name = f"peakmeans-{spec.job.name}"
         by_key = {(name, i): batch for i, batch in enumerate(batches)}
         tasks: dict[Hashable, Any] = {
-            key: Task(key, partial(run_batch, order, self.cache, HERE, batch), *map(TaskRef, batch.inputs))
+            key: Task(key, partial(run_batch, spec, self.cache, HERE, batch), *map(TaskRef, batch.inputs))
             for key, batch in by_key.items()
         }
         joined = PartialResult()
@@ -57,7 +57,7 @@ class Threads:
             # Joining as tasks end, and emptying them, keeps memory flat however many there are.
             nonlocal joined
             if key in by_key:
-                joined = join(order, joined, gathered)
+                joined = join(spec, joined, gathered)
                 gathered.subtrees.clear()
                 advance(by_key[key])
 

@@ -397,7 +397,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return model_view(self) if hasattr(self, "model_") else super()._html_repr()
 
     def __getstate__(self) -> dict[str, Any]:
-        # Lazy labels are a recipe for reading the data, and for remote storage that holds its credentials.
+        # Lazy labels are a graph that reads the data, and for remote storage that holds its credentials.
         state = super().__getstate__()
         return {key: value for key, value in state.items() if key != "labels_" or not state.get("_remote")}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, overload
 
@@ -54,7 +55,7 @@ def load(
         kind = estimator or (_own_class(saved, name) if saved.subclass else builtin)
         if not issubclass(kind, builtin):
             raise InputError(f"{name} holds a {builtin.__name__} model, which a {kind.__name__} cannot be.")
-        accepted = kind._get_param_names() if estimator else saved.parameters
+        accepted = inspect.signature(kind).parameters if estimator else saved.parameters
         model = kind(**{key: value for key, value in saved.parameters.items() if key in accepted})
         model._restore(saved.schema, saved.fitted)
         model.model_.check()

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from peakmeans.checks import as_seed
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.job import Job
+from peakmeans.engine.job import Job, Visit
 from peakmeans.engine.opening import as_dataset
-from peakmeans.engine.visit import Visit
 from peakmeans.errors import InputError
 from peakmeans.features.limits import check_size
 from peakmeans.features.survey import take_survey

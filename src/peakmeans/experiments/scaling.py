@@ -174,7 +174,7 @@ def scale(
     import dask
     from dask.system import CPU_COUNT
 
-    from peakmeans.engine.link import Link
+    from peakmeans.engine.workers import WorkerPool
 
     estimator = KMeans(random_state=0) if estimator is None else estimator
     if not isinstance(estimator, Clusterer):
@@ -186,7 +186,7 @@ def scale(
     with ExitStack() as stack:
         if (client := active_client(stack)) is None:
             client = stack.enter_context(local_cluster(counts[-1] if counts else CPU_COUNT, memory_limit))
-        threads = stack.enter_context(closing(Link(client))).workers()
+        threads = stack.enter_context(closing(WorkerPool(client))).workers()
         counts = counts or _counts(len(threads))
         if counts[-1] > len(threads):
             raise InputError(f"The cluster has {len(threads)} workers, not {counts[-1]}. Start more, or ask for fewer.")

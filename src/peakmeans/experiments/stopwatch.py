@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.job import Job
-from peakmeans.engine.visit import Visit
+from peakmeans.engine.job import Job, Visit
 from peakmeans.sources.arrays.memory import ArraySource
 
 #: Enough tasks that the fixed cost of starting a pass is a small part of the time.

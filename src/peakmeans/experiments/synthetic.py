@@ -16,8 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from peakmeans.checks import check_choice, check_count
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.job import Job
-from peakmeans.engine.visit import Visit
+from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import InputError
 from peakmeans.features import limits
 from peakmeans.features.limits import MAX_PARTITIONS

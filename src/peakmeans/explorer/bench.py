@@ -19,7 +19,7 @@ import peakmeans as pm
 from peakmeans.errors import InputError, OutputExistsError
 from peakmeans.explorer.drawing import MAX_POINTS, Drawing
 from peakmeans.explorer.examples import example
-from peakmeans.explorer.runs import BY_HAND, FitRecord, Settings, fit, score
+from peakmeans.explorer.runs import BY_HAND, FitRecord, RunSettings, fit, score
 from peakmeans.explorer.subject import Subject, drawn, opened, stored_name
 from peakmeans.explorer.worker import Worker, explain
 from peakmeans.outputs.staging import check_target
@@ -43,7 +43,7 @@ class Bench:
         self.earlier: deque[tuple[Subject, bool]] = deque(maxlen=UNDO_DEPTH)
         #: Counts the times that other data came, as opposed to an edit of the present data.
         self.openings = 0
-        self.settings, self.message = Settings(), Message()
+        self.settings, self.message = RunSettings(), Message()
         #: The run on show and the number of its frame, or else the centres from which the next run will start.
         self.run: FitRecord | None = None
         self.at = 0
@@ -228,7 +228,7 @@ class Bench:
             listener()
 
 
-def _start_of(subject: Subject, settings: Settings) -> NDArray:
+def _start_of(subject: Subject, settings: RunSettings) -> NDArray:
     k = settings.arguments()["n_clusters"]
     return pm.initial_centers(subject.data, k, settings.start, settings.seed, metric=settings.metric)
 
@@ -238,6 +238,6 @@ def _load_kernels() -> None:
     """Once, while the user looks or draws, so that the first stroke and the first step need not wait for them."""
     subject = drawn(Drawing(np.random.default_rng(0).random((50, 2)), np.arange(50) % 2))
     for fuzzy in (False, True):
-        run = fit(subject.data, Settings(fuzzy=fuzzy, start="inofrep"))
+        run = fit(subject.data, RunSettings(fuzzy=fuzzy, start="inofrep"))
         run.assign(subject.shown, 0)
         score(subject.data, subject.class_column, run)

@@ -19,7 +19,7 @@ MOVE, SPRAY, ERASE, STARTS = TOOLS = ("Move", "Spray", "Erase", "Starts")
 REACH = 14
 
 
-class Picture(Protocol):
+class MouseTarget(Protocol):
     """What the mouse acts on, and the tool that it holds."""
 
     bench: Bench
@@ -34,7 +34,7 @@ class Picture(Protocol):
 
 
 class Gestures:
-    def __init__(self, picture: Picture) -> None:
+    def __init__(self, picture: MouseTarget) -> None:
         self.picture, self.bench, self.canvas = picture, picture.bench, picture.canvas
         self._stroke: Stroke | None = None
         #: The starts during a drag, and the number of the one that is held.

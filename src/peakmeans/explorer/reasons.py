@@ -12,7 +12,7 @@ import peakmeans as pm
 from peakmeans.experiments.preview import Preview
 from peakmeans.explorer.canvas import fill, source
 from peakmeans.explorer.plane import Plane
-from peakmeans.explorer.runs import MAX_CLUSTERS, Settings
+from peakmeans.explorer.runs import MAX_CLUSTERS, RunSettings
 from peakmeans.explorer.widgets import MUTED
 
 GUIDE, THICKNESS = "#c2410c", 58
@@ -87,7 +87,7 @@ class Reasons:
         picture.multi_line(source=self._grid, line_color=GUIDE, line_alpha=0.35)
         picture.line(source=self._diagonal, line_color=GUIDE, line_dash="dashed", line_width=1.5)
 
-    def show(self, plane: Plane, settings: Settings) -> str:
+    def show(self, plane: Plane, settings: RunSettings) -> str:
         """Draw the reasons, and put them into words."""
         preview = plane.subject.preview
         chosen = preview.polygons.selected() if preview is not None and settings.start == "inofrep" else None

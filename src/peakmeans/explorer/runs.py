@@ -1,4 +1,4 @@
-"""Settings, and the record of a fit that was made with them."""
+"""RunSettings, and the record of a fit that was made with them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MAX_CLUSTERS = 100
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     fuzzy: bool = False
     k: int = 3
     #: As typed: a number, or "auto".
@@ -72,7 +72,7 @@ class Scores(NamedTuple):
 
 @dataclass(eq=False)
 class FitRecord:
-    settings: Settings
+    settings: RunSettings
     arguments: dict[str, Any]
     model: Any
     frames: list[Frame]
@@ -94,7 +94,7 @@ class FitRecord:
         return found["label"], found["membership"].max(axis=1) if model.soft else np.ones(len(rows))
 
 
-def fit(data: Dataset | None, settings: Settings, max_iter: int | None = None) -> FitRecord:
+def fit(data: Dataset | None, settings: RunSettings, max_iter: int | None = None) -> FitRecord:
     # scikit-learn takes most of a second to import, and the first picture does not need it.
     from sklearn.exceptions import ConvergenceWarning
 
@@ -113,7 +113,7 @@ def score(data: Dataset | None, column: str | None, run: FitRecord) -> Scores:
     return Scores(validity, None if column is None else error_index(run.model, data, column))
 
 
-def _frames(model: Any, settings: Settings) -> list[Frame]:
+def _frames(model: Any, settings: RunSettings) -> list[Frame]:
     """An entry of the history has the objective before its update, and the centres after it, unless they are many."""
     frames, centers = [], model.initial_centers_
     for iteration, entry in enumerate(model.history_):

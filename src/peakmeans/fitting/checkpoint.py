@@ -192,7 +192,8 @@ def _moments(survey: Survey) -> list[NDArray]:
 
 
 def _packed(state: State, finished: bool) -> dict[str, Any]:
-    packed: dict[str, Any] = vars(state) | {"notes": copy.deepcopy(state.notes)}
+    packed: dict[str, Any] = vars(state).copy()
+    packed["notes"] = copy.deepcopy(packed.pop("variables"))
     for name in ("totals", "hard_totals"):
         packed[name] = asdict(packed[name]) if finished and packed[name] is not None else None
     # By column, so that the path of the centres is one array and not hundreds.
@@ -205,5 +206,6 @@ def _unpacked(packed: dict[str, Any]) -> State:
     totals = {name: packed[name] and Totals(**packed[name]) for name in ("totals", "hard_totals")}
     columns = {key: list(column) if column.ndim > 1 else column.tolist() for key, column in packed["history"].items()}
     history = [dict(zip(columns, entry, strict=True)) for entry in zip(*columns.values(), strict=True)]
-    fields: dict[str, Any] = {**packed, **totals, "history": history, "notes": copy.deepcopy(packed["notes"])}
+    fields: dict[str, Any] = {**packed, **totals, "history": history}
+    fields["variables"] = copy.deepcopy(fields.pop("notes"))
     return State(**fields)

@@ -44,7 +44,7 @@ def most_bins(bins: int | str, n_rows: int) -> int:
 
 class _EvenMoments(MomentsOf):
     def summarize(self, block: Block) -> Moments:
-        return super().summarize(Block(block.weighty().values))
+        return super().summarize(Block(block.with_positive_weight().values))
 
 
 def spread_statistic(bins: int | str, n_features: int) -> Statistic[Any] | None:

@@ -25,7 +25,7 @@ class State:
     settled: bool = False
     converged: bool = False
     #: What the iteration carries from one pass to the next: numbers, arrays and lists of them.
-    notes: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     #: At the final centres.
     totals: Totals | None = None

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import contiguous, prepare
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.job import Job
-from peakmeans.engine.visit import Visit
+from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.scans import count_outside

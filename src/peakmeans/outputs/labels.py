@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.job import Job
-from peakmeans.engine.visit import Visit
+from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import DataWarning, InputError
 from peakmeans.outputs.labeller import Counts, Labeller
 from peakmeans.outputs.staging import check_target, staged
@@ -66,7 +65,7 @@ class Writer(Protocol):
     def write(self, number: int, region: Region, stream: Iterable[Rows]) -> Counts:
         """Label and write one partition, with the same effect however often. Returns the labeller's counts."""
 
-    def chores(self) -> Iterable[Callable[[], None]]:
+    def final_tasks(self) -> Iterable[Callable[[], None]]:
         """Tasks to run once every partition is written."""
 
     def finish(self) -> None: ...
@@ -105,7 +104,7 @@ def write_labels(
         with WritingTasks(stage) as tasks:
             counts, processes = data.reduce(_Write(writer, tasks, cost=8 + labeller.model.n_clusters))
             counts.check_some_labelled(source)
-            tasks.run(writer.chores(), here=processes == {_this_process()})
+            tasks.run(writer.final_tasks(), here=processes == {_this_process()})
         writer.finish()
     if 2 * counts.n_outside > counts.sizes.sum():
         warnings.warn(

@@ -39,7 +39,7 @@ class ParquetWriter:
         self._save(self.parts / self._file_name(number), _row_groups(self._tables(region, stream, counts)))
         return counts
 
-    def chores(self) -> list[Callable[[], None]]:
+    def final_tasks(self) -> list[Callable[[], None]]:
         sizes = sorted((path, file["size"]) for path, file in self.parts.listing().items()) if self.by_label else []
         runs = batches([size for _, size in sizes], REGROUP_BYTES)
         return [partial(self._split_by_label, number, [sizes[i][0] for i in run]) for number, run in enumerate(runs)]

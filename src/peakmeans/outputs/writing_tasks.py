@@ -65,15 +65,15 @@ class WritingTasks:
             with contextlib.suppress(Exception), self.folder.writing():
                 fs.rm_file(signature)
 
-    def run(self, chores: Iterable[Callable[[], None]], *, here: bool) -> None:
+    def run(self, final_tasks: Iterable[Callable[[], None]], *, here: bool) -> None:
         """On threads, or else on the active cluster."""
-        # A partial keeps Dask from searching a chore's arguments for tasks.
-        tasks = [partial(self._do, f"chore-{number}", chore) for number, chore in enumerate(chores)]
+        # A partial keeps Dask from searching the arguments for further tasks.
+        tasks = [partial(self._do, f"task-{number}", task) for number, task in enumerate(final_tasks)]
         if tasks:
             import dask
 
             compute(*(dask.delayed(task, pure=False)() for task in tasks), here=here)
 
-    def _do(self, name: str, chore: Callable[[], None]) -> None:
+    def _do(self, name: str, task: Callable[[], None]) -> None:
         with self.signed_in(name):
-            chore()
+            task()

@@ -1,7 +1,7 @@
 """Labels as a Zarr group that xarray opens.
 
 Two writers of one chunk or shard lose each other's values. So a partition writes only the units that it
-covers, and leaves its share of any other as a fragment. A chore for each such unit then joins its fragments.
+covers, and leaves its share of any other as a fragment. A task for each such unit then joins its fragments.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class ZarrWriter:
                     (self._store if whole else self._leave_fragment)(cell, results)
         return counts
 
-    def chores(self) -> list[Callable[[], None]]:
+    def final_tasks(self) -> list[Callable[[], None]]:
         by_unit = defaultdict(list)
         for path in self.fragments.listing():
             ends = (map(int, axis.split("-")) for axis in posixpath.basename(path).split("_"))

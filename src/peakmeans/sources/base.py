@@ -65,7 +65,7 @@ class Rows:
 
 
 class Partition(ABC):
-    """A small picklable recipe that reads one region of a source."""
+    """A small picklable object that reads one region of a source."""
 
     #: Where its rows lie in `Source.shape`, as slices with explicit start and stop.
     region: Region

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from peakmeans.engine.job import Job
-from peakmeans.engine.visit import Visit
+from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Rows
 

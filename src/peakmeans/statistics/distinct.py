@@ -30,7 +30,7 @@ class DistinctRows(Statistic[KeyedRows]):
         self.count = count
 
     def summarize(self, block: Block) -> KeyedRows:
-        block = block.weighty()
+        block = block.with_positive_weight()
         index = first_distinct(block.values, self.count)
         positions = block.positions()[index]
         weights = np.ones(len(index)) if block.weights is None else block.weights[index]

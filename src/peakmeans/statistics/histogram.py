@@ -87,7 +87,7 @@ class HistogramOf(Statistic[Histogram | None]):
         self.most_bins, self.columns, self.extremes = most_bins, columns, extremes
 
     def summarize(self, block: Block) -> Histogram | None:
-        block = block.weighty()
+        block = block.with_positive_weight()
         if not len(block.values):
             return None
         values = frozen(np.ascontiguousarray(block.values[:, self.columns]))

@@ -37,7 +37,7 @@ class LowestRows(Statistic[list[KeyedRows]]):
     def keys(self, block: Block, positions: NDArray) -> NDArray: ...
 
     def summarize(self, block: Block) -> list[KeyedRows]:
-        block = block.weighty()
+        block = block.with_positive_weight()
         positions = block.positions()
         keys = self.keys(block, positions)
         index = np.flatnonzero(keys <= self._ceiling)

@@ -51,7 +51,7 @@ class MomentsOf(Statistic[Moments]):
     def summarize(self, block: Block) -> Moments:
         n_skipped, d = block.n_stored - len(block.values), block.values.shape[1]
         missing = np.zeros(d, np.int64) if block.missing is None else block.missing
-        block = block.weighty()
+        block = block.with_positive_weight()
         values, weights = block.values, block.weights
         shift, first, second, low, high = shifted_moments(values, or_no_weights(weights))
         weight = float(len(values) if weights is None else weights.sum())

@@ -35,7 +35,7 @@ class _LabelSums(LabelSums):
     name = "validity"
 
     def summarize(self, block: Block) -> Sums:
-        return super().summarize(block.weighty())
+        return super().summarize(block.with_positive_weight())
 
 
 class _Findings(NamedTuple):
@@ -88,7 +88,7 @@ class _Examination(Statistic[_Summary]):
         self.cost = sum(16 + subject.centers.k * (5 if subject.model.soft else 1) for subject in subjects)
 
     def summarize(self, block: Block) -> _Summary:
-        block = block.weighty()
+        block = block.with_positive_weight()
         positions = block.positions()
         draws = uniform_draws(positions, SEED)
         from_mean = _scatter(block, np.zeros(len(positions), np.int32), self.mean[None])[0, 0]

@@ -46,13 +46,13 @@ class Bezdek(Iteration):
         wanted: dict[str, Statistic[Any]] = {"fuzzy": FuzzySums(state.centers, self.m)}
         if last:
             wanted["hard"] = HardSums(state.centers)
-        if self.compare and "previous" in state.notes:
-            wanted["change"] = MembershipChange(state.notes["previous"], state.centers, self.m)
+        if self.compare and "previous" in state.variables:
+            wanted["change"] = MembershipChange(state.variables["previous"], state.centers, self.m)
         found = dict(zip(wanted, (yield Together(list(wanted.values()))), strict=True))
         self.change = found["change"].total if "change" in found else np.inf
         state.hard_totals = Totals(state.centers, *found["hard"]) if last else None
         if self.compare:
-            state.notes["previous"] = state.centers
+            state.variables["previous"] = state.centers
         return Totals(state.centers, *found["fuzzy"])
 
 
@@ -163,73 +163,78 @@ class CorrectedBezdek(Bezdek):
         self.scale = weight / sample.row_weights.sum()
 
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
-        notes = state.notes
+        variables = state.variables
         while True:
             uses_sample = self._steps_allowed(state) > 0
             # A pass after steps on the sample may be the last, so it takes the hard totals too. With momentum there
             # are many passes, and that would cost too much.
-            totals = yield from super().evaluate(state, last or (state.n_iter > 0 and "streak" not in notes))
-            notes["passes"] = notes.get("passes", 0) + 1
-            accepted = "promised" not in notes or totals.objective <= notes["promised"]
+            totals = yield from super().evaluate(state, last or (state.n_iter > 0 and "streak" not in variables))
+            variables["passes"] = variables.get("passes", 0) + 1
+            accepted = "promised" not in variables or totals.objective <= variables["promised"]
             if uses_sample:
                 own = self.sample.dataset.reduce(FuzzySums(state.centers, self.m))
-                gaps = list(notes.get("gaps", ()))
+                gaps = list(variables.get("gaps", ()))
                 gaps.insert(0 if accepted else 1, asdict(totals.plus(own, -self.scale)) | {"objective": 0.0})
-                notes["gaps"] = gaps[:REMEMBERED_PASSES]
+                variables["gaps"] = gaps[:REMEMBERED_PASSES]
             if accepted:
-                if notes.pop("promised", None) is not None and not notes["tries"] and "longest" in notes:
-                    notes["longest"] = min(2 * notes["longest"], MAX_SAMPLE_STEPS)
-                progress = [notes.get("steps", 0) + notes["passes"], totals.objective]
-                notes["progress"] = np.vstack([notes.get("progress", np.empty((0, 2)))[-FLAT_STEPS:], progress])
+                if variables.pop("promised", None) is not None and not variables["tries"] and "longest" in variables:
+                    variables["longest"] = min(2 * variables["longest"], MAX_SAMPLE_STEPS)
+                progress = [variables.get("steps", 0) + variables["passes"], totals.objective]
+                variables["progress"] = np.vstack([variables.get("progress", np.empty((0, 2)))[-FLAT_STEPS:], progress])
                 return totals
             # The accelerated update did worse than a plain step would have. Try once more with fewer steps on the
             # sample, corrected by this pass too; if that fails, take the plain step.
-            notes["tries"] += 1
-            notes["longest"] = max(MIN_SAMPLE_STEPS, notes.get("length", MAX_SAMPLE_STEPS) // 2)
-            origin = notes["origin"] if "origin" in notes else notes["gaps"][0]["centers"]
+            variables["tries"] += 1
+            variables["longest"] = max(MIN_SAMPLE_STEPS, variables.get("length", MAX_SAMPLE_STEPS) // 2)
+            origin = variables["origin"] if "origin" in variables else variables["gaps"][0]["centers"]
             state.redo_update(origin, self._solve(state))
 
     def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
-        notes, rounding = state.notes, 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13
-        before, promised = notes.get("plain", state.centers), totals.about(stepped).objective * rounding
-        notes |= {"origin": state.centers, "plain": stepped, "promised": promised, "tries": 0}
-        notes["spent"] = self.budget.is_out_of_budget(notes.get("steps", 0), notes["passes"])
+        variables, rounding = state.variables, 1 + 4 * float(np.finfo(self.geometry.dtype).eps) + 1e-13
+        before, promised = variables.get("plain", state.centers), totals.about(stepped).objective * rounding
+        variables |= {"origin": state.centers, "plain": stepped, "promised": promised, "tries": 0}
+        variables["spent"] = self.budget.is_out_of_budget(variables.get("steps", 0), variables["passes"])
         if self._steps_allowed(state):
             return self._solve(state)
         course = stepped - before
-        notes["streak"] = _streak(notes["streak"], course, stepped - state.centers) if "streak" in notes else 0
+        variables["streak"] = (
+            _streak(variables["streak"], course, stepped - state.centers) if "streak" in variables else 0
+        )
         return _with_momentum(
-            stepped, course, min(notes["streak"], notes.get("steps", 0) + state.n_iter - PLAIN_STEPS), self.geometry
+            stepped,
+            course,
+            min(variables["streak"], variables.get("steps", 0) + state.n_iter - PLAIN_STEPS),
+            self.geometry,
         )
 
     def is_out_of_budget(self, state: State) -> bool:
-        return state.notes.get("spent", False)
+        return state.variables.get("spent", False)
 
     def can_end(self, state: State, totals: Totals) -> bool:
         return state.hard_totals is not None
 
     def _steps_allowed(self, state: State) -> int:
         """How many steps the sample may take before the next pass; 0 once its budget is nearly used."""
-        left = self.budget.steps_left(state.notes.get("steps", 0))
-        return min(left, state.notes.get("longest", MAX_SAMPLE_STEPS)) if left >= MIN_SAMPLE_STEPS else 0
+        left = self.budget.steps_left(state.variables.get("steps", 0))
+        return min(left, state.variables.get("longest", MAX_SAMPLE_STEPS)) if left >= MIN_SAMPLE_STEPS else 0
 
     def _solve(self, state: State) -> NDArray:
         """The corrected sample's fixed point, or else the plain step."""
-        notes = state.notes
-        if notes["tries"] < 2 and (allowed := self._steps_allowed(state)):
-            model = _Corrected(self.geometry, self.m, [Totals(**gap) for gap in notes["gaps"]], self.scale)
+        variables = state.variables
+        if variables["tries"] < 2 and (allowed := self._steps_allowed(state)):
+            model = _Corrected(self.geometry, self.m, [Totals(**gap) for gap in variables["gaps"]], self.scale)
 
             def rule(totals: Totals, steps: NDArray) -> bool:
                 return model.failed or self.sample_rule(totals, steps)
 
             inner = _iterate_on(self.sample, model.gaps[0].centers, model, rule, allowed)
-            notes["length"], notes["steps"] = inner.n_iter, notes.get("steps", 0) + inner.n_iter + 2
+            variables["length"], variables["steps"] = inner.n_iter, variables.get("steps", 0) + inner.n_iter + 2
             if not model.failed and np.isfinite(inner.centers).all():
                 return inner.centers
-        if "streak" in notes:
-            notes["streak"] = 0
-        del notes["promised"]
-        return notes["plain"]
+        if "streak" in variables:
+            variables["streak"] = 0
+        del variables["promised"]
+        return variables["plain"]
 
 
 def start_on(sample: Sample, state: State, m: float, geometry: Geometry, rule: Rule, budget: Budget) -> NDArray:
@@ -239,7 +244,7 @@ def start_on(sample: Sample, state: State, m: float, geometry: Geometry, rule: R
     if allowed < 1:
         return state.centers
     first = converge_on(sample, state.centers, m, geometry, rule, allowed)
-    state.notes["steps"] = first.n_iter + 1
+    state.variables["steps"] = first.n_iter + 1
     return first.centers
 
 
@@ -248,7 +253,7 @@ def has_levelled(state: State, tol: float) -> bool:
 
     Spare centres can drift round a cluster for thousands of steps, and the objective stay all but the same.
     """
-    progress, least_gain = state.notes.get("progress"), min(FLAT_GAIN, FLAT_GAIN_PER_TOL * tol)
+    progress, least_gain = state.variables.get("progress"), min(FLAT_GAIN, FLAT_GAIN_PER_TOL * tol)
     if progress is None or state.n_iter < PATIENT_PASSES or progress[-1, 0] < PATIENT_STEPS or least_gain < 1e-7:
         return False
     steps, objective = progress[-1]

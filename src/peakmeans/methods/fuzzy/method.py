@@ -101,7 +101,9 @@ class FuzzyMethod(Method):
                 restart.chosen = {"m": m}
                 restart.is_futile = partial(merging.in_any, restart, restarts) if watch else lambda: False
             run_all()
-            merged = next((r for r in best_of_each_k(restarts) if "merged" in r.state.notes or merging.found(r)), None)
+            merged = next(
+                (r for r in best_of_each_k(restarts) if "merged" in r.state.variables or merging.found(r)), None
+            )
             if merged is None:
                 return
             if not automatic or lower is None:
@@ -144,8 +146,8 @@ class _Merging:
     def in_any(self, restart: Restart, restarts: Sequence[Restart]) -> bool:
         """Look at one restart's centres, and tell whether any restart's have merged so far. They all share one m."""
         if self.found(restart):
-            restart.state.notes["merged"] = True
-        return any("merged" in other.state.notes for other in restarts)
+            restart.state.variables["merged"] = True
+        return any("merged" in other.state.variables for other in restarts)
 
 
 def _kmeans_centers(restart: Restart) -> NDArray:

@@ -93,9 +93,9 @@ class BoundaryLloyd(Lloyd):
         self._anchored, self._moved_share = None, 0.0
         self.before_pass(state)
         self._measure_margins(state)
-        within_cut = state.notes.get("reach", np.inf) < state.notes["cut"]
+        within_cut = state.variables.get("reach", np.inf) < state.variables["cut"]
         if within_cut and not self.sample.complete and (self.overshoot or not last):
-            anchor = Anchor(Centers(state.centers), state.notes["cut"], self.slot, uuid.uuid4().hex)
+            anchor = Anchor(Centers(state.centers), state.variables["cut"], self.slot, uuid.uuid4().hex)
             self._anchored = anchor, Totals(state.centers, *(yield AnchorSums(anchor)))
             return self._anchored[1]
         statistic = BoundedSums(state.centers, self.slot) if self._bounds_pay(state) else HardSums(state.centers)
@@ -103,35 +103,41 @@ class BoundaryLloyd(Lloyd):
 
     def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
         if not self.overshoot:
-            state.notes["reach"] = float(reach(state.centers, stepped).max())
-            state.notes["still"] = float((stepped == state.centers).all(axis=1).mean())
+            state.variables["reach"] = float(reach(state.centers, stepped).max())
+            state.variables["still"] = float((stepped == state.centers).all(axis=1).mean())
             return stepped
         # Steps that keep one direction mark a long shallow valley, and are lengthened.
-        before, step = state.notes.get("step"), stepped - state.centers
-        state.notes["step"] = step
+        before, step = state.variables.get("step"), stepped - state.centers
+        state.variables["step"] = step
         if before is None or totals.weights.min() <= 0 or np.einsum("ij,ij->", before, step) <= 0:
             return stepped
         return self.geometry.snap(state.centers + OVER_RELAXATION * step)
 
     def _measure_margins(self, state: State) -> None:
         """Estimate the cut from the sample's margins: at iterations 1, 2, 4, …, and before any pass that may anchor."""
-        notes, (k, d) = state.notes, state.centers.shape
+        variables, (k, d) = state.variables, state.centers.shape
         if self.overshoot:
-            notes["reach"] = 0.0
-        notes.setdefault("cut", 0.0)
-        if k == 1 or "reach" not in notes or (self.sample.complete and (self.overshoot or k * (d + 4) < BOUNDS_COST)):
+            variables["reach"] = 0.0
+        variables.setdefault("cut", 0.0)
+        if (
+            k == 1
+            or "reach" not in variables
+            or (self.sample.complete and (self.overshoot or k * (d + 4) < BOUNDS_COST))
+        ):
             return
-        if self.overshoot or state.n_iter.bit_count() == 1 or notes["reach"] < notes["cut"]:
+        if self.overshoot or state.n_iter.bit_count() == 1 or variables["reach"] < variables["cut"]:
             head = self.sample.head(max(1024, int(64 / self.share))).block.values
             margins = np.sort(margins_of(Centers(state.centers).nearest(head), d))
             # Just under the quantile, so that a mass of equal rows at it stays out.
-            notes["cut"] = float(margins[int(self.share * len(margins))]) * (1 - 1e-4)
-            notes["margins"] = margins[:: max(1, len(margins) // 32)]
+            variables["cut"] = float(margins[int(self.share * len(margins))]) * (1 - 1e-4)
+            variables["margins"] = margins[:: max(1, len(margins) // 32)]
 
     def _bounds_pay(self, state: State) -> bool:
-        if "margins" not in state.notes:
+        if "margins" not in state.variables:
             return False
         # Bounds loosen with each step, so a row is skipped only if its margin exceeds about two steps.
-        skipped = max((state.notes["margins"] > 2 * state.notes["reach"]).mean(), state.notes.get("still", 0.0))
+        skipped = max(
+            (state.variables["margins"] > 2 * state.variables["reach"]).mean(), state.variables.get("still", 0.0)
+        )
         k, d = state.centers.shape
         return bool(skipped * k * (d + 4) > BOUNDS_COST + BOUNDS_COST_PER_FEATURE * d)
