@@ -51,6 +51,10 @@ class Reading:
     variable: Annotated[str | None, _text("NAME", "The array to read in a Zarr group.")] = None
     feature_dim: Annotated[str | None, _text("NAME", "The dimension that holds the features.")] = None
     nodata: Annotated[float | None, _text("NUMBER", "A value that marks missing data.")] = None
+    separator: Annotated[str | None, _text("TEXT", "Between the cells of a text file, such as ';' or ' '.")] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a text file's first line names the columns.")
+    ] = None
     cache: Annotated[str, _text("SIZE", "Memory in each process for blocks kept between passes; 0 for none.")] = "auto"
     storage_options: StorageOptions = None
 
@@ -66,6 +70,8 @@ class Reading:
             "variable": self.variable,
             "feature_dim": self.feature_dim and values.name_or_position(self.feature_dim),
             "nodata": self.nodata,
+            "separator": self.separator,
+            "header": self.header,
             "storage_options": values.storage_options(self.storage_options),
         }
         return open_with(data, options | {"remembered": remembered}, cache_bytes(self.cache))

@@ -17,15 +17,19 @@ from typing import Any, TextIO
 LOG_SECONDS = 5.0
 COMPILING = "Compiling kernels for this machine. They are kept, so later runs start sooner."
 #: How the library's messages name the arguments that are options here: in backticks, with or without a value.
-ARGUMENT = re.compile(
-    r"`(overwrite|columns|keep|weights|variable|feature_dim|nodata|storage_options|metric|max_iter|tol)(?:=([^`]+))?`"
+ARGUMENTS = (
+    *("overwrite", "columns", "keep", "weights", "variable", "feature_dim", "nodata", "separator", "header", "mask"),
+    *("storage_options", "metric", "max_iter", "tol", "missing", "prepare", "smooth", "format"),
 )
+ARGUMENT = re.compile(rf"`({'|'.join(ARGUMENTS)})(?:=([^`]+))?`")
 
 
 def as_options(message: str) -> str:
     """A message of the library's, with each argument spelled as its option."""
 
     def option(found: re.Match[str]) -> str:
+        if found[2] in ("True", "False"):
+            return f"--{'no-' * (found[2] == 'False')}{found[1]}"
         value = "" if found[2] is None else " " + shlex.quote(found[2].strip("'\""))
         return f"--{found[1].replace('_', '-')}{value}"
 

@@ -20,6 +20,8 @@ def open_dataset(
     variable: str | None = None,
     feature_dim: str | None = None,
     nodata: float | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
     cache: int | str = "auto",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -43,6 +45,10 @@ def open_dataset(
         The dimension of a labelled array that holds the features.
     nodata : float, optional
         A value that marks missing data, besides NaN and any that the source declares.
+    separator : str, optional
+        What lies between the cells of a text file, such as ";", or " " for any run of spaces. By default it is found.
+    header : bool, optional
+        Whether the first line of a text file names the columns. By default it is found.
     cache : int or str, default "auto"
         Memory in each process for keeping blocks between passes: bytes, a size such as "2GB", or "auto". 0 reads them
         again on every pass.
@@ -65,6 +71,7 @@ def open_dataset(
     """
     options = {"columns": columns, "keep": keep, "weights": weights, "variable": variable}
     options |= {"feature_dim": feature_dim, "nodata": nodata, "storage_options": storage_options}
+    options |= {"separator": separator, "header": header}
     return open_with(source, options, cache_bytes(cache))
 
 

@@ -27,6 +27,9 @@ def open_source(
     variable: str | None = None,
     feature_dim: str | int | None = None,
     nodata: Any = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    categories: Sequence[str] | bool = False,
     storage_options: Mapping[str, Any] | None = None,
     remembered: Selection | None = None,
 ) -> Source:
@@ -41,7 +44,9 @@ def open_source(
     weights_name = weights if isinstance(weights, str) else None
     if nodata is None and remembered is not None:
         nodata = remembered.nodata or None
-    options = Options(columns, _names(keep), weights_name, variable, feature_dim, nodata, remembered)
+    options = Options(
+        columns, _names(keep), weights_name, variable, feature_dim, nodata, separator, header, categories, remembered
+    )
     if isinstance(source, str | os.PathLike):
         opened = open_path(Location(source, storage_options), options)
     else:

@@ -57,11 +57,14 @@ class Rows:
     carried: pa.Table | None = None
     #: `values` was made for this reading alone, so the engine may overwrite it.
     disposable: bool = False
+    #: The source's `categorical_names`, as text or dictionaries of text.
+    categories: pa.Table | None = None
 
     def cut(self, piece: slice) -> Rows:
         """Some of the rows, as a view."""
-        weights, carried = (None if part is None else part[piece] for part in (self.weights, self.carried))
-        return Rows(self.values[piece], weights, carried)
+        parts = self.weights, self.carried, self.categories
+        weights, carried, categories = (None if part is None else part[piece] for part in parts)
+        return Rows(self.values[piece], weights, carried, categories=categories)
 
 
 class Partition(ABC):
@@ -97,6 +100,8 @@ class Source(ABC):
     #: float32 or float64: see `working_dtype`.
     dtype: np.dtype
     carried_names: tuple[str, ...] = ()
+    #: The columns that every read gives as `Rows.categories`, if `Options.categories` asked for any.
+    categorical_names: tuple[str, ...] = ()
     #: The partitions hold the rows themselves: reading is free, and pickling is not.
     in_memory: bool = False
     #: Made of named columns, so its labels go to Parquet unless the output's name says otherwise.

@@ -31,6 +31,8 @@ class Selection:
     feature_dim: str | None = None
     nodata: tuple[float, ...] = ()
     keep: tuple[str, ...] = ()
+    separator: str | None = None
+    header: bool | None = None
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -63,6 +65,11 @@ class Options:
     variable: str | None = None
     feature_dim: str | int | None = None
     nodata: Any = None
+    #: For text files: what lies between cells, and whether the first line names the columns.
+    separator: str | None = None
+    header: bool | None = None
+    #: Text and categorical columns of a table to read as `Rows.categories`: their names, or True for all but keys.
+    categories: Sequence[str] | bool = False
     #: How a model's training data was read.
     remembered: Selection | None = None
     #: The model's features, once they are known to go by name in this input. They stand in for `columns`.
