@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from peakmeans.checks import as_seed, check_count
+from peakmeans.checks import as_seed, check_choice, check_count
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import DataWarning
@@ -62,6 +62,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         Stop when Σ‖Δcentre‖² is at most this times the mean variance of a feature.
     metric : str, array-like or frame, default "euclidean"
         One of "euclidean", "standardized", "mahalanobis" and "cosine", or a norm matrix.
+    missing : {"auto", "skip", "partial"}, default "auto"
+        What becomes of a row that lacks some values. "skip" leaves it out, and "partial" measures its distances on the
+        values that it has. "auto" skips while that costs at most a tenth of the rows that have any value.
     random_state : int, RandomState or None, default None
         A seed gives the same bits on any number of threads or workers.
     verbose : int, default 0
@@ -139,12 +142,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tol: float = 1e-4,
         algorithm: str = "auto",
         metric: Any = "euclidean",
+        missing: str = "auto",
         random_state: Any = None,
         verbose: int = 0,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
         self.max_iter, self.tol, self.algorithm, self.metric = max_iter, tol, algorithm, metric
+        self.missing = missing
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
     @property
@@ -439,6 +444,7 @@ def checked_method(estimator: Clusterer) -> Method:
     if estimator.n_init != "auto":
         check_count("n_init", estimator.n_init, MAX_RESTARTS)
     metric_kind(estimator.metric)
+    check_choice("missing", estimator.missing, ("auto", "skip", "partial"))
     return estimator.method(**{field.name: getattr(estimator, field.name) for field in fields(estimator.method)})
 
 
@@ -447,7 +453,8 @@ def fit_together(estimators: Sequence[Clusterer], data: Dataset, start: Start, e
     lead, source = estimators[0], data.source
     n_clusters = [estimator.n_clusters for estimator in estimators]
     n_restarts = 1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
-    settings = Settings(checked_method(lead), start, lead.metric, as_seed(lead.random_state), n_restarts, lead.verbose)
+    seed = as_seed(lead.random_state)
+    settings = Settings(checked_method(lead), start, lead.metric, seed, n_restarts, lead.verbose, lead.missing)
     checkpoint = None
     if lead.checkpoint is not None:
         checkpoint = Checkpoint(CheckpointFile(lead.checkpoint, source), _deciding(lead, start, n_clusters))

@@ -63,6 +63,7 @@ class FuzzyCMeans(Clusterer):
         max_iter: int = 300,
         algorithm: str = "auto",
         metric: Any = "euclidean",
+        missing: str = "auto",
         random_state: Any = None,
         verbose: int = 0,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -70,6 +71,7 @@ class FuzzyCMeans(Clusterer):
         self.m, self.stop = m, stop
         self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
         self.max_iter, self.tol, self.algorithm, self.metric = max_iter, tol, algorithm, metric
+        self.missing = missing
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
     def predict_proba(self, X: Any) -> Any:

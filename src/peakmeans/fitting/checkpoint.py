@@ -70,6 +70,11 @@ class Checkpoint:
         """False for a fit that was begun when the centres did not decide the clusters' numbers."""
         return self._tree["orders_clusters"]
 
+    @property
+    def predates_missing(self) -> bool:
+        """True for a fit that was begun when every row with a missing value was skipped."""
+        return "missing" not in self._tree["settings"]
+
     def open(self, source: Source, fingerprint: str, seed: int) -> int:
         """Read what was saved, and refuse it if it is for other settings or visibly other data. Returns its seed."""
         # Frames are compared in the features' order, so that their columns' names count and their order does not.

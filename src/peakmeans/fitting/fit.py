@@ -32,10 +32,17 @@ class Settings:
     seed: int
     n_restarts: int = 1
     verbose: int = 0
+    missing: str = "auto"
 
 
 def survey_for(
-    data: Dataset, start: Start, metric: Any, n_clusters: int, seed: int, extras: Extras = NO_EXTRAS
+    data: Dataset,
+    start: Start,
+    metric: Any,
+    n_clusters: int,
+    seed: int,
+    extras: Extras = NO_EXTRAS,
+    missing: str = "auto",
 ) -> Survey:
     """The first pass. It also takes the statistic that the start needs, as the extra "start"."""
     source = data.source
@@ -63,9 +70,11 @@ def fit(
     if checkpoint is not None:
         settings = replace(settings, seed=checkpoint.open(source, fingerprint, settings.seed))
         extras = {**extras, "checksum": Checksum()}
+        if checkpoint.predates_missing and settings.missing == "auto":
+            settings = replace(settings, missing="skip")
     requests = [Request(k, settings.seed + i) for k in n_clusters for i in range(settings.n_restarts)]
     with data.session() as live:
-        survey = survey_for(live, start, settings.metric, max(n_clusters), settings.seed, extras)
+        survey = survey_for(live, start, settings.metric, max(n_clusters), settings.seed, extras, settings.missing)
         choose = partial(start.choose, survey, requests)
         chosen = choose() if checkpoint is None else checkpoint.initial_centers(survey, choose)
         restarts = [

@@ -83,7 +83,7 @@ def is_fitted_name(name: str) -> bool:
 
 def _from_version_1(tree: dict[str, Any]) -> dict[str, Any]:
     """Of its data, version 1 knows the features' names and the metric."""
-    fitted = {"hints_": [], "objective_": tree["fitted"]["inertia_"], **tree["fitted"]}
+    fitted = {"hints_": [], "missing_": "skip", "objective_": tree["fitted"]["inertia_"], **tree["fitted"]}
     names = fitted.pop("feature_names_in_", None)
     selection = {"n_features": fitted["n_features_in_"], "naming": "names" if names else "positions", "labels": names}
     schema = {"selection": selection, "space": tree["space"], "ranges": None}
