@@ -10,7 +10,7 @@ from typing import Any
 from peakmeans.errors import InputError
 from peakmeans.sources.arrays.decoding import sentinels
 from peakmeans.sources.base import Partition, Rows, Source
-from peakmeans.sources.formats import open_object, open_path
+from peakmeans.sources.formats import open_object, open_paths
 from peakmeans.sources.options import Options, Selection
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.weights import by_index, with_weights
@@ -33,7 +33,7 @@ def open_source(
     storage_options: Mapping[str, Any] | None = None,
     remembered: Selection | None = None,
 ) -> Source:
-    """Open a path, glob, URL, array or table, reading only its metadata.
+    """Open a path, glob, URL, list of them, array or table, reading only its metadata.
 
     `weights` is the name of a column or variable, or one number for each row. `remembered` is how a
     fitted model's data was read, and stands in for the options that are not given.
@@ -47,8 +47,9 @@ def open_source(
     options = Options(
         columns, _names(keep), weights_name, variable, feature_dim, nodata, separator, header, categories, remembered
     )
-    if isinstance(source, str | os.PathLike):
-        opened = open_path(Location(source, storage_options), options)
+    paths = source if isinstance(source, list | tuple) and source else [source]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        opened = open_paths([Location(path, storage_options) for path in paths], options)
     else:
         opened = open_object(source, options)
     opened.selection = replace(opened.selection, nodata=sentinels(nodata))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 from peakmeans.errors import InputError, PathNotFoundError
 from peakmeans.sources.base import Source
 from peakmeans.sources.options import Options, listed
-from peakmeans.sources.storage.files import Files, find_files
+from peakmeans.sources.storage.files import Files, find_files, list_files
 from peakmeans.sources.storage.location import Location
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
@@ -68,20 +68,55 @@ def open_object(source: Any, options: Options) -> Source:
     return _load("arrays.memory.open_array")(source, options)
 
 
-def open_path(location: Location, options: Options) -> Source:
+def _marked_format(location: Location) -> Format | None:
     with location.reading():
         location.fs.invalidate_cache()
         # A web server may answer for any path under a file's URL.
         is_file = "http" in location.protocols and ("?" in location.path or _suffix_format(location) is not None)
         marked = [c for c in FORMATS if not is_file and any(location.fs.exists((location / m).path) for m in c.markers)]
-    if marked:
-        return _load(marked[0].reader)(location, options)
+    return marked[0] if marked else None
+
+
+def open_paths(locations: Sequence[Location], options: Options) -> Source:
+    """Files, folders and globs of one format, in the order given."""
+    if len(locations) == 1:
+        return open_path(locations[0], options)
+    for location in locations:
+        if location.basename.lower().endswith(".zarr.zip") or (
+            not _suffix_format(location) and _marked_format(location)
+        ):
+            raise InputError(
+                f"{location.name} is a Zarr store, and those are read one at a time. "
+                "Join them with dask.array.concatenate or xarray.concat, and pass the result."
+            )
+    files = list_files(locations)
+    candidate, own = _files_format(files) or _refuse_unknown(locations[0])
+    served = {files.entries[path] for path in own}
+    if other := next((location for location in locations if location not in served), None):
+        raise InputError(
+            f"{other.name} is not {candidate.name}, as {files.at(own[0]).name} is. Give files of one format."
+        )
+    return _load(candidate.reader)(files.only(own), options)
+
+
+def open_path(location: Location, options: Options) -> Source:
+    if marked := _marked_format(location):
+        return _load(marked.reader)(location, options)
     files = find_files(location)
+    candidate, own = _files_format(files) or _refuse_unknown(location)
+    return _load(candidate.reader)(files.only(own), options)
+
+
+def _files_format(files: Files) -> tuple[Format, list[str]] | None:
     for candidate in FORMATS:
         if (candidate.suffixes or candidate.lone_suffixes) and (own := _own_files(candidate, files)):
-            return _load(candidate.reader)(files.only(own), options)
+            return candidate, own
+    return None
+
+
+def _refuse_unknown(location: Location) -> NoReturn:
     with location.reading():
-        if not files.details and not location.fs.exists(location.path):
+        if not find_files(location).details and not location.fs.exists(location.path):
             raise PathNotFoundError(f"There is nothing at {location.name}. Check the path.")
     names = listed([candidate.name for candidate in FORMATS if not candidate.types]).replace("'", "")
     raise InputError(f"{location.name} holds no data in a known format ({names}). Check the path and its suffix.")
@@ -93,20 +128,22 @@ def _suffix_format(file: Location) -> Format | None:
 
 
 def _own_files(candidate: Format, files: Files) -> list[str]:
+    named = files.named
+
     def is_own(file: Location) -> bool:
-        if files.is_single and file.basename.lower().endswith(candidate.lone_suffixes):
+        if file.path in named and file.basename.lower().endswith(candidate.lone_suffixes):
             return True
         if known := _suffix_format(file):
             return known is candidate
         # Hive's files have no suffix. In a folder, one with another suffix is a stray, such as a backup.
-        if candidate.magic is None or not (files.is_single or "." not in file.basename):
+        if candidate.magic is None or not (file.path in named or "." not in file.basename):
             return False
         if files.details[file.path]["size"] == 0:
             return False
         with file.reading(), file.open() as content:
             return content.read(len(candidate.magic)) == candidate.magic
 
-    return [path for path in files.details if is_own(files.given.at(path))]
+    return [path for path in files.details if is_own(files.at(path))]
 
 
 def _load(reader: str) -> Callable[[Any, Options], Source]:

@@ -26,11 +26,10 @@ class HeldPartition(Partition):
         yield self.rows if carried else replace(self.rows, carried=None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = self.rows
-        if rows.carried is not None:
-            # A slice of an Arrow table pickles all of the table.
-            rows = replace(rows, carried=rows.carried.take(np.arange(self.n_rows)))
-        return HeldPartition, (self.region, rows)
+        # A slice of an Arrow table pickles all of the table.
+        tables = self.rows.carried, self.rows.categories
+        carried, categories = (None if table is None else table.take(np.arange(self.n_rows)) for table in tables)
+        return HeldPartition, (self.region, replace(self.rows, carried=carried, categories=categories))
 
 
 class HeldTableSource(Source):
@@ -45,19 +44,9 @@ class HeldTableSource(Source):
         for batch in batches:
             buffer.add(batch)
         whole = buffer.rows()
-        values = np.ascontiguousarray(whole.values)
-        self.grid = free_grid([n_rows], rows_per_partition(n_rows, self.n_features, self.dtype))
-        self.partitions = [
-            HeldPartition(
-                region,
-                Rows(
-                    values[region],
-                    None if whole.weights is None else whole.weights[region[0]],
-                    None if whole.carried is None else whole.carried[region[0]],
-                ),
-            )
-            for region in regions(self.grid)
-        ]
+        whole = replace(whole, values=np.ascontiguousarray(whole.values))
+        self.grid = free_grid([n_rows], rows_per_partition(n_rows, plan.width, self.dtype))
+        self.partitions = [HeldPartition(region, whole.cut(region[0])) for region in regions(self.grid)]
 
 
 def open_table(source: Any, options: Options, name: str = "the table", naming: Naming = "names") -> Source:
@@ -86,8 +75,10 @@ def frame_to_arrow(frame: Any, options: Options) -> pa.Table:
     if frame.columns.has_duplicates:
         raise InputError(f"The frame has several columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
     unused = []
-    if chosen := options.columns or options.expected:
-        names = {*map(str, chosen), *map(str, options.keep or ()), options.weights}
+    chosen = options.columns or options.expected
+    if chosen and (options.columns or options.categories is not True):
+        categories = () if isinstance(options.categories, bool) else options.categories
+        names = {*map(str, chosen), *map(str, categories), *map(str, options.keep or ()), options.weights}
         names |= {str(name).rpartition("[")[0] for name in chosen}
         unused = [column for column in frame.columns if column not in names and not IDENTIFIER.search(column)]
         frame = frame.drop(columns=unused)

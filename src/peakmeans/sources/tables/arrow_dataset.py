@@ -118,7 +118,7 @@ class ArrowDatasetSource(Source):
         self._part = replace(part, labels=(*part.labels, *dict.fromkeys(keys)))
         self._plan = plan_table(NAME, [self._part] if lengths else [], options, self._vector_length)
         self._plan.describe(self)
-        self.grid = chunked_grid((lengths,), self.n_features, self.dtype)
+        self.grid = chunked_grid((lengths,), self._plan.width, self.dtype)
         self.partitions = [self._partition(rows) for (rows,) in regions(self.grid)]
 
     def _vector_length(self, column: str) -> int:

@@ -52,12 +52,13 @@ class CsvFile:
         options = options.for_table(self.layout.names, "names" if self.layout.named else "positions")
         chosen = options.columns or options.expected
         kept = set(map(str, options.keep or ()))
-        self._columns = []
+        self._columns, self._categories = [], options.categories is not False
+        levels = () if isinstance(options.categories, bool) else options.categories
         for name in self.layout.names:
             numeric = name == options.weights or name in map(str, chosen or ())
             identifier = bool(IDENTIFIER.search(name))
             column = Column(name, self.name, self.layout, identifier or name in kept, identifier and not numeric)
-            self._columns.append((column, numeric or not (chosen or column.carried)))
+            self._columns.append((column, name not in levels and (numeric or not (chosen or column.carried))))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Typed as each batch allows. Text that is not carried is dropped."""
@@ -66,7 +67,9 @@ class CsvFile:
             columns = {}
             for (column, _), text in zip(self._columns, cells.columns, strict=True):
                 values = column.convert(text, self.n_rows)
-                columns[column.name] = values if column.carried or values.type != pa.string() else pa.nulls(len(text))
+                columns[column.name] = (
+                    values if column.carried or self._categories or values.type != pa.string() else pa.nulls(len(text))
+                )
             self.n_rows, last = self.n_rows + len(cells), cells
             yield pa.record_batch(columns)
         if last is not None:

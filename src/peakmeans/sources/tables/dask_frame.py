@@ -72,9 +72,9 @@ class DaskFrameSource(Source):
         plan = plan_table(NAME, [part for part in parts if part.n_rows], options, width_of, naming)
         plan.describe(self)
         lengths = [part.n_rows for part in parts]
-        runs = batches(lengths, rows_per_partition(sum(lengths), self.n_features, self.dtype))
+        runs = batches(lengths, rows_per_partition(sum(lengths), plan.width, self.dtype))
         self.grid = (tuple(sum(lengths[index] for index in run) for run in runs),)
-        named_features = replace(options, columns=tuple(plan.features), keep=tuple(plan.carried.names))
+        named_features = replace(options, columns=plan.needed(carried=True))
         self.partitions = [
             FramePartition(region, [keys[i] for i in run], [parts[i] for i in run], plan, named_features)
             for region, run in zip(regions(self.grid), runs, strict=True)

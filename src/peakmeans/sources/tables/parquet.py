@@ -47,7 +47,7 @@ class ParquetPartition(Partition):
         self.region, self.runs, self.plan = region, runs, plan
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
-        row_bytes = self.plan.n_features * self.plan.dtype.itemsize
+        row_bytes = self.plan.width * self.plan.dtype.itemsize
         # Each column of a batch has a fixed cost, so a wide table needs bigger batches.
         batch_bytes = min(max(BATCH_BYTES, len(self.plan.features) * COLUMN_BYTES), LARGEST_PARTITION_BYTES)
         columns, batch_rows = self.plan.needed(carried), max(1, batch_bytes // row_bytes)
@@ -62,7 +62,7 @@ class ParquetSource(Source):
         plan.describe(self)
         self._starts = list(itertools.accumulate((footer.bounds[-1] for footer in footers), initial=0))
         self._groups = tuple(b - a for footer in footers for a, b in itertools.pairwise(footer.bounds) if b > a)
-        self.grid = chunked_grid((self._groups,), self.n_features, self.dtype)
+        self.grid = chunked_grid((self._groups,), plan.width, self.dtype)
         self.partitions = [self._partition(rows) for (rows,) in regions(self.grid)]
 
     def _partition(self, rows: slice) -> Partition:
@@ -103,16 +103,15 @@ def read_footer(location: Location, keys: dict[str, Any]) -> Footer:
 
 def _folders_above(files: Files) -> list[Location]:
     """Those that could be the top of a table, which a partition's folder cannot."""
-    given, folders = files.given, {path.rpartition("/")[0] for path in files.details}
-    if given.is_local:
-        folders |= {os.path.realpath(folder).replace(os.sep, "/") for folder in folders}
-    found = set()
-    for folder in folders:
+    folders = {file.path.rpartition("/")[0]: file for file in files.each()}
+    folders |= {os.path.realpath(path).replace(os.sep, "/"): file for path, file in folders.items() if file.is_local}
+    found = {}
+    for folder, file in folders.items():
         # A URL's scheme is no folder.
         while folder and not folder.endswith(":/") and folder not in found:
-            found.add(folder)
+            found[folder] = file
             folder = folder.rpartition("/")[0]
-    return [given.at(folder) for folder in sorted(found) if "=" not in folder.rpartition("/")[2]]
+    return [found[folder].at(folder) for folder in sorted(found) if "=" not in folder.rpartition("/")[2]]
 
 
 def _refuse_versioned_table(folder: Location) -> None:
@@ -135,8 +134,8 @@ def _refuse_versioned_table(folder: Location) -> None:
 def open_parquet(files: Files, options: Options) -> Source:
     given = files.given
     with ThreadPoolExecutor(1 if given.is_local else CONCURRENT_FOOTERS) as pool:
-        if not files.is_single:
-            list(pool.map(_refuse_versioned_table, _folders_above(files)))
+        # Files that are named one by one may be those that the table's log lists.
+        list(pool.map(_refuse_versioned_table, _folders_above(files.only(files.details.keys() - files.named))))
         footers = [
             footer for footer in pool.map(read_footer, files.each(), files.partition_keys()) if footer.part.n_rows
         ]

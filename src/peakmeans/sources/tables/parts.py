@@ -80,6 +80,11 @@ def is_vector(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests) and is_number(kind.value_type)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
+    return any(test(value_type(kind)) for test in tests)
+
+
 def is_blank(kind: pa.DataType) -> bool:
     """The type that a writer gives a column with no value in it."""
     return pa.types.is_null(kind)

@@ -19,6 +19,7 @@ from peakmeans.sources.tables.parts import (
     Part,
     is_blank,
     is_number,
+    is_text,
     is_vector,
     stored_dtype,
     value_type,
@@ -39,19 +40,26 @@ class TablePlan:
     naming: Naming
     #: The carried columns that were asked for.
     keep: tuple[str, ...]
+    categories: tuple[str, ...]
 
     @property
     def n_features(self) -> int:
         return sum(width or 1 for width in self.features.values())
 
+    @property
+    def width(self) -> int:
+        """The number of values in a row, by which partitions are sized."""
+        return self.n_features or len(self.categories)
+
     def needed(self, carried: bool) -> list[str]:
         weights = [] if self.weights is None else [self.weights]
-        return list(dict.fromkeys([*self.features, *weights, *(self.carried.names if carried else [])]))
+        names = [*self.features, *weights, *self.categories, *(self.carried.names if carried else [])]
+        return list(dict.fromkeys(names))
 
     def describe(self, source: Source) -> None:
         source.tabular, source.dtype = True, self.dtype
         source.carried_names, source.ignored_names = tuple(self.carried.names), self.ignored
-        source.carried_schema = self.carried
+        source.carried_schema, source.categorical_names = self.carried, self.categories
         labels = tuple(
             name if width is None else f"{name}[{index}]"
             for name, width in self.features.items()
@@ -132,37 +140,61 @@ def plan_table(
     identifiers = [column for column in columns.types if column in labels or IDENTIFIER.search(column)]
     carried = list(dict.fromkeys([*identifiers, *map(str, options.keep or ())]))
     weights = [] if options.weights is None else [options.weights]
-    features = _named_features(columns, options) or _default_features(columns, {*carried, *weights})
-    columns.require([*features, *weights, *carried])
+    categories = _categories(columns, options, {*carried, *weights})
+    features = _named_features(columns, options, categories)
+    if features is None:
+        features = _default_features(columns, {*carried, *weights, *categories}, required=not categories)
+    if not features and not categories:
+        raise InputError(f"{name} has no column to cluster. Choose some with `columns`.")
+    columns.require([*features, *weights, *carried, *categories])
 
     vectors = set(columns.having(is_vector))
     for column in features:
         columns.check(column, is_vector if column in vectors else is_number)
     for column in weights:
         columns.check(column, is_number)
+    for column in categories:
+        if nested := next(filter(pa.types.is_nested, columns.types[column]), None):
+            raise InputError(f"Column {column!r} of {name} holds {nested}, which cannot be a category.")
     kinds = {kind for column in features for kind in columns.types[column]}
-    used = {*features, *weights, *carried}
+    used = {*features, *weights, *carried, *categories}
     return TablePlan(
         features={column: width_of(column) if column in vectors else None for column in features},
-        dtype=np.result_type(*{working_dtype(stored_dtype(kind)) for kind in kinds}),
+        dtype=np.result_type(np.float32, *{working_dtype(stored_dtype(kind)) for kind in kinds}),
         weights=options.weights,
         carried=pa.schema([columns.common_field(column) for column in carried]),
         ignored=tuple(column for column in columns.types if column not in used),
         missing=sentinels(options.nodata),
         naming=naming,
         keep=tuple(map(str, options.keep or ())),
+        categories=tuple(categories),
     )
 
 
-def _named_features(columns: Columns, options: Options) -> list[str]:
+def _categories(columns: Columns, options: Options, taken: set[str]) -> list[str]:
+    if options.categories is False:
+        return []
+    named = [] if options.categories is True else list(map(str, options.categories))
+    texts = columns.having(is_text)
     if options.columns is not None:
-        return [str(column) for column in options.columns]
+        named += [column for column in map(str, options.columns) if column in texts]
+    elif options.categories is True:
+        named += [column for column in texts if column not in {*taken, *(options.expected or ())}]
+    return list(dict.fromkeys(named))
+
+
+def _named_features(columns: Columns, options: Options, categories: list[str]) -> list[str] | None:
+    """None if neither the user nor a model names them."""
     # A model knows a vector's elements as "name[0]", "name[1]" and so on.
     names = (name if name in columns.types else ELEMENT.sub("", name) for name in map(str, options.expected or ()))
-    return list(dict.fromkeys(names))
+    expected = list(dict.fromkeys(names))
+    if options.columns is None:
+        return None if options.expected is None else expected
+    given = [column for column in map(str, options.columns) if column not in categories]
+    return expected if set(given) == set(expected) else given
 
 
-def _default_features(columns: Columns, taken: set[str]) -> list[str]:
+def _default_features(columns: Columns, taken: set[str], required: bool) -> list[str]:
     numbers = [column for column in columns.having(is_number) if column not in taken]
     vectors = [column for column in columns.having(is_vector) if column not in taken]
     # Lists of integers beside other numbers are tokens or keys, not embeddings.
@@ -174,7 +206,7 @@ def _default_features(columns: Columns, taken: set[str]) -> list[str]:
             f"{columns.name} has vectors in {listed(vectors)}{also}. "
             f"Say which to cluster, as in columns=[{vectors[0]!r}]."
         )
-    if not numbers and not vectors:
+    if required and not numbers and not vectors:
         raise InputError(
             f"{columns.name} has no numeric column to cluster among {listed(list(columns.types))}; "
             "identifiers, the index and partition keys count only when named in `columns`."

@@ -45,7 +45,7 @@ def table_rows(plan: TablePlan, batches: Iterable[TableBatch], n_rows: int, carr
     """Cut by `n_rows` alone, so that the pieces are the same however the batches come."""
     stream = (batch for batch in batches if len(batch.data))
     batch = None
-    for piece in pieces(n_rows, piece_rows(plan.n_features, plan.dtype, converted=True)):
+    for piece in pieces(n_rows, piece_rows(plan.width, plan.dtype, converted=True)):
         buffer = RowBuffer(plan, piece.stop - piece.start, carried)
         while room := buffer.room:
             if batch is None and (batch := next(stream, None)) is None:
@@ -65,6 +65,7 @@ class RowBuffer:
         self._places = spans(width or 1 for width in plan.features.values())
         self._weights = None if plan.weights is None else np.empty(n_rows)
         self._carried: list[pa.RecordBatch] | None = [] if carried and len(plan.carried) else None
+        self._categories: list[pa.RecordBatch] = []
 
     @property
     def room(self) -> int:
@@ -82,11 +83,14 @@ class RowBuffer:
         if self._carried is not None:
             columns = [batch.column(field.name).cast(field.type) for field in plan.carried]
             self._carried.append(pa.record_batch(columns, schema=plan.carried))
+        if plan.categories:
+            self._categories.append(pa.record_batch({name: _levels(batch.column(name)) for name in plan.categories}))
         self._filled = rows.stop
 
     def rows(self) -> Rows:
         carried = None if self._carried is None else pa.Table.from_batches(self._carried)
-        return Rows(self._values, self._weights, carried, disposable=True)
+        categories = pa.Table.from_batches(self._categories) if self._categories else None
+        return Rows(self._values, self._weights, carried, disposable=True, categories=categories)
 
 
 def commonest_length(vectors: pa.Array | pa.ChunkedArray) -> int:
@@ -105,6 +109,19 @@ def first_length(lengths: Iterable[int], column: str, table: str) -> int:
         if length:
             return length
     raise InputError(f"Column {column!r} of {table} holds no vector: every row is null or empty.")
+
+
+def _levels(column: pa.Array) -> pa.Array:
+    """As text, so that 7, 7.0 and "7" are one level. Empty text and NaN are missing, as they are in a CSV file."""
+    import pyarrow.compute as pc
+
+    if pa.types.is_dictionary(column.type):
+        return _levels(column.dictionary).take(column.indices)
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    text = column.cast(pa.string())
+    empty = pc.equal(text, "")
+    return pc.if_else(empty, None, text) if empty.true_count else text
 
 
 def _numbers(column: pa.Array, missing: tuple[float, ...]) -> NDArray:
