@@ -108,6 +108,10 @@ class Modelling:
     metric: Annotated[
         str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, or a norm matrix.", "--metric")
     ] = "euclidean"
+    missing: Annotated[
+        Literal["auto", "skip", "partial"] | None,
+        Option(help="Skip rows with gaps, or use the values they have. auto skips up to a tenth of the rows."),
+    ] = None
     m: Annotated[
         str | None, _text("M", "FCM's fuzziness, above 1. By default 2, or less if centres merge.", "-m", "--m")
     ] = None
