@@ -17,6 +17,7 @@ from engine.probes import CHUNK_ROWS, RowsByProcess, bits
 import peakmeans as pm
 from peakmeans.engine.memory import BLOCKS
 from peakmeans.errors import ClusterError
+from peakmeans.sources.scheduler import thread_count
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -85,9 +86,12 @@ def test_the_synchronous_scheduler_and_a_given_pool_do_the_work(probed):
             assert list(data.reduce(RowsByThread())) == ["given_0"]
 
 
-def test_no_thread_of_a_fit_outlasts_it(probed):
-    workers = pm.open_dataset(probed.path).reduce(RowsByThread())
-    assert workers.keys().isdisjoint(thread.name for thread in threading.enumerate())
+def test_calls_share_their_threads(probed):
+    used = {name for _ in range(5) for name in pm.open_dataset(probed.path).reduce(RowsByThread())}
+    idle = [thread for thread in threading.enumerate() if thread.name in used]
+    for _ in range(5):
+        pm.open_dataset(probed.path).reduce(RowsByThread())
+    assert len(used) <= thread_count() and any(thread.is_alive() for thread in idle)
 
 
 def test_a_client_given_as_the_scheduler_is_used(two_workers, probed):

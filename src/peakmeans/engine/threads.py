@@ -10,7 +10,7 @@ import psutil
 
 from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join, run_batch
 from peakmeans.engine.cache import Cache
-from peakmeans.sources.scheduler import LocalScheduler, thread_count
+from peakmeans.sources.scheduler import get_local, thread_count
 
 HERE = "this process"
 #: Data smaller than this is kept without asking how much memory there is.
@@ -31,7 +31,6 @@ class Threads:
     def __init__(self, cache_bytes: int | None, nbytes: int) -> None:
         threads = 1 if nbytes < SMALL_BYTES else thread_count()
         self.cache = Cache(cache_bytes, _free_memory(nbytes), 0, threads, borrows=True)
-        self._scheduler = LocalScheduler()
 
     def workers(self) -> dict[str, int]:
         return {HERE: thread_count()}
@@ -62,9 +61,8 @@ class Threads:
                 advance(by_key[key])
 
         callbacks = [(None, None, None, collect, None)]
-        self._scheduler.get({**graph, **tasks}, list(tasks), callbacks=callbacks)
+        get_local({**graph, **tasks}, list(tasks), callbacks=callbacks)
         return joined
 
     def close(self) -> None:
         self.cache.close()
-        self._scheduler.close()

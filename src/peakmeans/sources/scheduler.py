@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextvars
 import os
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 from peakmeans.sources.internals.dask import is_in_task, is_inherited, worker_pid
+
+#: Kept between calls, as Dask keeps its own: starting threads takes longer than a small call.
+#: Each calling thread has its own, so that a call from within a task cannot wait for itself.
+_pools = threading.local()
 
 
 def active_client(stack: ExitStack) -> Any:
@@ -39,8 +44,7 @@ def compute(*collections: Any, here: bool = False) -> tuple[Any, ...]:
 
     with ExitStack() as stack:
         client = None if here else active_client(stack)
-        scheduler = client or stack.enter_context(closing(LocalScheduler()))
-        return dask.compute(*collections, scheduler=scheduler.get)
+        return dask.compute(*collections, scheduler=client.get if client else get_local)
 
 
 def thread_count() -> int:
@@ -50,36 +54,32 @@ def thread_count() -> int:
     return 1 if _is_synchronous() else int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
-class LocalScheduler:
+def get_local(graph: Any, keys: Any, **options: Any) -> Any:
     """Dask's threaded scheduler on a pool of our own, since a forked child gets Dask's pool without its threads."""
+    import dask.config
+    import dask.local
+    import dask.threaded
 
-    def __init__(self) -> None:
-        self._pool: ThreadPoolExecutor | None = None
+    if _is_synchronous():
+        return dask.local.get_sync(graph, keys, **options)
+    setting = _setting()
+    if users_pool := setting if isinstance(setting, ThreadPoolExecutor) else dask.config.get("pool", None):
+        return dask.threaded.get(graph, keys, pool=users_pool, **options)
+    key = os.getpid(), thread_count()
+    if getattr(_pools, "key", None) != key:
+        _pools.key, _pools.pool = key, ThreadPoolExecutor(thread_count(), "peakmeans")
+    pool = _pools.pool
 
-    def get(self, graph: Any, keys: Any, **options: Any) -> Any:
-        import dask.config
-        import dask.local
-        import dask.threaded
+    def submit(function: Callable[..., Any], *arguments: Any) -> Future:
+        return pool.submit(contextvars.copy_context().run, function, *arguments)
 
-        if _is_synchronous():
-            return dask.local.get_sync(graph, keys, **options)
-        setting = _setting()
-        if users_pool := setting if isinstance(setting, ThreadPoolExecutor) else dask.config.get("pool", None):
-            return dask.threaded.get(graph, keys, pool=users_pool, **options)
-        try:
-            return dask.local.get_async(self._submit, thread_count(), graph, keys, **options)
-        except BaseException:
-            self.close(wait=False)  # An error, or Ctrl-C, does not wait for the tasks that are running.
-            raise
-
-    def close(self, wait: bool = True) -> None:
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            pool.shutdown(wait, cancel_futures=True)
-
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        self._pool = self._pool or ThreadPoolExecutor(thread_count(), "peakmeans")
-        return self._pool.submit(contextvars.copy_context().run, function, *arguments)
+    try:
+        return dask.local.get_async(submit, thread_count(), graph, keys, **options)
+    except BaseException:
+        # Neither an error nor the next call waits for the tasks that are still running.
+        _pools.key = None
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
 
 
 def _setting() -> Any:
