@@ -11,6 +11,7 @@ from typer import Option
 from peakmeans.cli.options import Labelling, Overwrite, Reading
 from peakmeans.cli.terminal import to_json
 from peakmeans.errors import InputError
+from peakmeans.outputs.formats import WRITERS, choose_format, given_options
 
 if TYPE_CHECKING:
     from peakmeans.engine.dataset import Dataset
@@ -104,14 +105,18 @@ class ResultFolder:
     def put_model(self, model: Any, data: "Dataset", labelling: Labelling) -> None:
         from peakmeans.outputs.ownership import MODEL
 
-        format = labelling.format or ("parquet" if data.source.tabular or labelling.partition_by_label else "zarr")
-        model.write(data, self.file("labels", f"labels.{format}"), **vars(labelling))
+        model.write(data, self.file("labels", f"labels{labels_suffix(data, labelling)}"), **vars(labelling))
         model.save(self.file("model", MODEL))
 
     def put_table(self, role: str, frame: Any) -> None:
         from peakmeans.experiments.report import csv_bytes
 
         self.put(role, f"{role}.csv", csv_bytes(frame))
+
+
+def labels_suffix(data: "Dataset", labelling: Labelling) -> str:
+    options = given_options(partition_by_label=labelling.partition_by_label)
+    return WRITERS[choose_format(data.source, labelling.format, options)].suffixes[0]
 
 
 class _OnlyTrying(Exception):

@@ -20,7 +20,7 @@ from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import InputError
 from peakmeans.features import limits
 from peakmeans.features.limits import MAX_PARTITIONS
-from peakmeans.outputs.labels import SUFFIXES
+from peakmeans.outputs.formats import WRITERS
 from peakmeans.outputs.ownership import GENERATED_KEY
 from peakmeans.outputs.staging import check_target, staged
 from peakmeans.outputs.writing_tasks import WritingTasks
@@ -311,7 +311,7 @@ def _write_mixture(
     storage_options: Mapping[str, Any] | None,
 ) -> Generated:
     target = check_target(path, overwrite=overwrite, storage_options=storage_options)
-    format = next((name for name, ends in SUFFIXES.items() if target.basename.lower().endswith(ends)), None)
+    format = next((key for key in ("zarr", "parquet") if target.basename.lower().endswith(WRITERS[key].suffixes)), None)
     if format is None:
         raise InputError(f"Cannot tell the format of {target.name}. End the name in .zarr or .parquet.")
     if n_rows > chunk_rows * MAX_PARTITIONS:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import glob
 import hashlib
 import io
 import json
@@ -21,6 +22,7 @@ from functools import partial
 from typing import Any
 
 from peakmeans.errors import OutputExistsError
+from peakmeans.outputs.formats import WRITERS, load
 from peakmeans.outputs.results import FORMAT_KEY
 from peakmeans.sources.coordinates import CLUSTER_DIM
 from peakmeans.sources.storage.location import Location
@@ -76,6 +78,46 @@ def _parquet_files(marker: str, folder: Location, names: Collection[str]) -> Ite
         yield "_SUCCESS"
 
 
+def _field_in(file: Location) -> str | None:
+    """The first field of a single file of labels, by its marker. None if it has no marker of ours."""
+    rows = [row for row in WRITERS.values() if row.marker]
+    # `format` may have overruled the suffix.
+    for row in [row for row in rows if file.basename.lower().endswith(row.suffixes)] or rows:
+        with contextlib.suppress(ImportError, *MISREAD):
+            if field := load(str(row.marker))(file):
+                return field
+    return None
+
+
+def _holds(field: str, file: Location) -> bool:
+    return _field_in(file) == field
+
+
+def _is_labels(file: Location) -> bool:
+    return _field_in(file) is not None
+
+
+def _tile_files(folder: Location, names: Collection[str]) -> Iterator[str]:
+    suffixes = tuple(suffix for row in WRITERS.values() if row.marker for suffix in row.suffixes)
+    return (name for name in names if name.lower().endswith(suffixes) and _passes(_is_labels, folder / name))
+
+
+def companion(file: Location, field: str) -> Location:
+    """Where a field goes that has a file of its own: beside classes.tif, classes_membership.tif."""
+    stem, suffix = posixpath.splitext(posixpath.normpath(file.path))
+    return file.at(f"{stem}_{field}{suffix}")
+
+
+def companions_of(file: Location) -> list[Location]:
+    """Those that we wrote with an earlier output at this place, which would not match a new one."""
+    if not file.fs.isfile(file.path) or not _passes(_is_labels, file):
+        return []
+    stem, suffix = posixpath.splitext(file.path)
+    paths = file.fs.glob(f"{glob.escape(stem)}_*{glob.escape(suffix)}")
+    fields = {path[len(stem) + 1 :].removesuffix(suffix): file.at(path) for path in paths}
+    return [place for field, place in fields.items() if field != "label" and _passes(partial(_holds, field), place)]
+
+
 def _generated_zarr_files(folder: Location, names: Collection[str]) -> Iterable[str]:
     root = _json(folder / "zarr.json")
     arrays = [""] if root["node_type"] == "array" else ["values", "class_id"]
@@ -122,8 +164,11 @@ def _command_files(kind: str, folder: Location, names: Collection[str]) -> Itera
         tests[PICTURE if kind == "demo" else FIGURE] = lambda file: _ends(file)[1].startswith(b"\x89PNG")
     yield SUMMARY
     yield from (name for name, test in tests.items() if name in names and _passes(test, folder / name))
-    for labels in ("labels.zarr", "labels.parquet"):
+    for labels in (f"labels{row.suffixes[0]}" for row in WRITERS.values()):
         yield from (f"{labels}/{name}" for name in _own_files("labels", folder / labels, _inside(labels, names)))
+        if labels in names and _has_receipt(folder / labels, "labels"):
+            yield from (labels, _receipt_of(folder / labels).basename)
+    yield from _tile_files(folder, [name for name in names if re.fullmatch(r"labels(_\w+)?\.\w+", name)])
     if kind == "demo" and _json(folder / PHOTO / "zarr.json")["attributes"]["credit"] == summary["credit"]:
         yield from (f"{PHOTO}/{name}" for name in _array_files(["photo", "band"], _inside(PHOTO, names)))
 
@@ -141,12 +186,13 @@ def _is_table(records: list[dict[str, Any]], file: Location) -> bool:
 FILES: dict[str, tuple[Callable[[Location], bool], ...]] = {
     "model": (partial(_is_archive, "model"),),
     "checkpoint": (partial(_is_archive, "checkpoint"),),
+    "labels": (_is_labels,),
     "report": (_is_report,),
     "drawing": (partial(_is_parquet, DRAWING_KEY),),
 }
 #: Likewise for folders. Each is given the paths of the files within, and picks those that we wrote.
 FOLDERS: dict[str, tuple[Callable[[Location, Collection[str]], Iterable[str]], ...]] = {
-    "labels": (_label_zarr_files, partial(_parquet_files, FORMAT_KEY)),
+    "labels": (_label_zarr_files, partial(_parquet_files, FORMAT_KEY), _tile_files),
     "generated data": (_generated_zarr_files, partial(_parquet_files, GENERATED_KEY)),
     "results": (partial(_command_files, "results"),),
     "demo": (partial(_command_files, "demo"),),

@@ -5,17 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from peakmeans.outputs.labeller import Counts, Labeller
-from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, output_names, to_arrow
-from peakmeans.outputs.staging import remove
-from peakmeans.sources.base import Region, Rows, Source
-from peakmeans.sources.layout import batches, extent, spans
+from peakmeans.outputs.labeller import Labeller
+from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, Columns, Labelled, Writer
+from peakmeans.sources.base import Region, Source
+from peakmeans.sources.layout import batches, spans
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.tables.parquet_file import opened
 
@@ -24,46 +22,33 @@ REGROUP_BYTES = 2**24
 ROW_GROUP_BYTES = 2**23
 
 
-class ParquetWriter:
-    def __init__(self, stage: Location, source: Source, labeller: Labeller, partition_by_label: bool = False) -> None:
-        self.stage, self.labeller, self.by_label = stage, labeller, partition_by_label
-        self.parts = stage / "_unsorted" if partition_by_label else stage
+class ParquetWriter(Writer):
+    def __init__(
+        self, stage: Location, scratch: Location, source: Source, labeller: Labeller, partition_by_label: bool = False
+    ) -> None:
+        super().__init__(stage, scratch, source, labeller)
+        self.by_label = partition_by_label
+        self.parts = scratch if partition_by_label else stage
         self.digits = max(5, len(str(len(source.partitions))))
-        self.axes = _axes(source, partition_by_label)
-        self.names = output_names([*source.carried_names, *self.axes], labeller.fields)
+        self.columns = Columns(source, labeller, shuffled=partition_by_label)
         with stage.writing():
             stage.fs.makedirs(self.parts.path, exist_ok=True)
 
-    def write(self, number: int, region: Region, stream: Iterable[Rows]) -> Counts:
-        counts = self.labeller.no_counts()
-        self._save(self.parts / self._file_name(number), _row_groups(self._tables(region, stream, counts)))
-        return counts
+    def write(self, number: int, region: Region, stream: Iterable[Labelled]) -> None:
+        self._save(self.parts / self._file_name(number), _row_groups(self.columns.tables(region, stream)))
 
     def final_tasks(self) -> list[Callable[[], None]]:
         sizes = sorted((path, file["size"]) for path, file in self.parts.listing().items()) if self.by_label else []
         runs = batches([size for _, size in sizes], REGROUP_BYTES)
         return [partial(self._split_by_label, number, [sizes[i][0] for i in run]) for number, run in enumerate(runs)]
 
-    def finish(self) -> None:
+    def finish(self, source: Source) -> None:
         with self.stage.writing():
-            if self.by_label:
-                remove(self.parts)
             self.stage.fs.pipe_file((self.stage / "_SUCCESS").path, b"")
 
     def _file_name(self, number: int) -> str:
         """Padded, because readers differ on whether 10 comes before 2."""
         return f"part-{number:0{self.digits}}.parquet"
-
-    def _tables(self, region: Region, stream: Iterable[Rows], counts: Counts) -> Iterator[pa.Table]:
-        start = 0
-        for rows in self.labeller.bounded(stream):
-            columns = [] if rows.carried is None else rows.carried.columns
-            if self.axes:
-                indices = np.unravel_index(np.arange(start, start + len(rows.values)), extent(region))
-                for labels, index, axis in zip(self.axes.values(), indices, region, strict=True):
-                    columns.append(index + axis.start if labels is None else labels[axis][index])
-            start += len(rows.values)
-            yield to_arrow({**dict(zip(self.names, columns, strict=True)), **self.labeller(rows.values, counts)})
 
     def _save(self, file: Location, tables: Iterable[pa.Table]) -> None:
         with contextlib.ExitStack() as stack:
@@ -107,14 +92,3 @@ def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             held, n_bytes = [], 0
     if held:
         yield pa.concat_tables(held)
-
-
-def _axes(source: Source, shuffled: bool) -> dict[str, Any]:
-    """Columns that say where each row came from, if its order cannot: coordinates, or None for positions."""
-    if source.coordinates:
-        frame = source.coordinates.frame
-        labels = {dim: frame[dim].values if dim in frame.coords else None for dim in source.coordinates.dims}
-        return {str(dim): v.astype(str) if v is not None and v.dtype == object else v for dim, v in labels.items()}
-    if len(source.shape) > 1:
-        return {f"dim_{axis}": None for axis in range(len(source.shape))}
-    return {"row": None} if shuffled and not source.carried_names else {}

@@ -16,7 +16,7 @@ from typing import Any
 
 from peakmeans.errors import InputError, OutputExistsError, WriteError
 from peakmeans.outputs.overlap import touched_input
-from peakmeans.outputs.ownership import files_at, receipt_for, replaceable_files, within
+from peakmeans.outputs.ownership import companions_of, files_at, receipt_for, replaceable_files, within
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.storage.origins import uncached
 
@@ -67,13 +67,40 @@ def staged(
     `overwrite` replaces only an output of ours of the same `kind`, such as "labels": see `ownership`.
     """
     target = check_target(path, kind, overwrite=overwrite, inputs=inputs, storage_options=storage_options)
+    with _hidden_beside(target) as stage:
+        yield stage
+        with target.writing():
+            _publish(stage, target, kind, overwrite)
+
+
+@contextlib.contextmanager
+def staged_with_companions(target: Location, kind: str, *, overwrite: bool) -> Iterator[tuple[Location, Location]]:
+    """Like `staged`, with a scratch folder. Files made beside the stage appear with it, or none does."""
+    target = check_target(target, kind, overwrite=overwrite)
+    with _hidden_beside(target) as hidden:
+        folder, scratch = hidden / "new", hidden / "scratch"
+        stage = folder / target.basename
+        folder.name = scratch.name = stage.name = target.name
+        with target.writing():
+            folder.fs.makedirs(folder.path, exist_ok=True)
+        yield stage, scratch
+        with target.writing():
+            folder.fs.invalidate_cache()
+            made = {posixpath.basename(path.rstrip("/")) for path in folder.fs.ls(folder.path, detail=False)}
+            others, stale = sorted(made - {target.basename}), companions_of(target) if overwrite else []
+            if others or stale:
+                _publish_together([*(folder / name for name in others), stage], target, stale, kind, overwrite)
+            else:
+                _publish(stage, target, kind, overwrite)
+
+
+@contextlib.contextmanager
+def _hidden_beside(target: Location) -> Iterator[Location]:
     stage = _beside(target, f"{uuid.uuid4().hex[:12]}.partial")
     stage.name = target.name
     with _parent_folders(target):
         try:
             yield stage
-            with target.writing():
-                _publish(stage, target, kind, overwrite)
         except _SwapError as error:
             raise WriteError(*error.args) from None
         except BaseException:
@@ -161,6 +188,39 @@ def _publish(stage: Location, target: Location, kind: str, overwrite: bool) -> N
             os.replace(stage.path, target.path)
         if receipt:
             target.fs.pipe_file(*receipt)
+
+
+def _publish_together(
+    stages: list[Location], target: Location, stale: list[Location], kind: str, overwrite: bool
+) -> None:
+    """The main file, which is the last, leaves first and arrives last, so no mixture looks whole."""
+    parent = posixpath.dirname(posixpath.normpath(target.path))
+    places = [target.at(posixpath.join(parent, stage.basename)) for stage in stages]
+    old = {place.path: place for place in [*reversed(places), *stale] if _old_files(place, kind, overwrite)}
+    hidden = posixpath.dirname(posixpath.dirname(stages[0].path))
+    with contextlib.ExitStack() as undo:
+        for number, place in enumerate(old.values()):
+            aside = posixpath.join(hidden, f"old-{number}")
+            _move(place, place.path, aside)
+            undo.callback(_put_back, aside, place)
+        for stage, place in zip(stages, places, strict=True):
+            _publish(stage, place, kind, overwrite=False)
+            undo.callback(_discard, place)
+        undo.pop_all()
+
+
+def _put_back(aside: str, place: Location) -> None:
+    try:
+        _move(place, aside, place.path)
+    except Exception as error:
+        raise _SwapError(f"Replacing {place.name} was cut short ({error}). The old data is at {aside}.") from None
+
+
+def _move(storage: Location, path: str, to: str) -> None:
+    if storage.is_local:
+        os.rename(path, to)
+    else:
+        storage.fs.mv(path, to, recursive=True)
 
 
 @contextlib.contextmanager

@@ -22,8 +22,6 @@ from peakmeans.sources.coordinates import CLUSTER_DIM, Coordinates
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.storage.zarr_location import store_at
 
-ROW_DIM = "row"
-
 
 def create_arrays(
     stage: Location,

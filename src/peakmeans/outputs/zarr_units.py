@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Grid, Region
+from peakmeans.sources.layout import extent
 
 Shape = tuple[int, ...]
 
@@ -65,5 +66,8 @@ def unit_around(cell: Region, unit: Shape, shape: Shape) -> Region:
     return tuple(slice(start, min(start + side, end)) for start, side, end in zip(starts, unit, shape, strict=True))
 
 
-def within(cell: Region, outer: Region) -> Region:
-    return tuple(slice(axis.start - by.start, axis.stop - by.start) for axis, by in zip(cell, outer, strict=True))
+def unit_slabs(region: Region, unit: Shape) -> Iterator[Region]:
+    """The thinnest boxes that follow each other in C order and cut the region only where units end."""
+    last = next((axis for axis, side in enumerate(unit) if min(side, extent(region)[axis]) > 1), 0)
+    for leading in itertools.product(*map(cuts, region[: last + 1], unit)):
+        yield (*leading, *region[last + 1 :])
