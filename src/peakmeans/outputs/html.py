@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -56,6 +56,10 @@ def table_html(frame: pd.DataFrame, chosen: Mapping[str, Any] | None = None, max
         lines.append("".join(f"{tag}{escape(text_of(value))}</td>" for tag, value in zip(tags, values, strict=True)))
     note = f"<p>The first {max_rows:,} of {len(frame):,} rows.</p>" if len(frame) > max_rows else ""
     return f'<div class="scroll"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>{note}'
+
+
+def lines_html(lines: Iterable[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
 
 
 def feature_names(model: Estimator) -> list[str]:

@@ -1,0 +1,55 @@
+"""What a model's clusters are like in some data, from one pass."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from peakmeans.checks import check_count
+from peakmeans.engine.dataset import Dataset
+from peakmeans.engine.opening import open_with, reopened
+from peakmeans.errors import InputError
+from peakmeans.methods.model import Model
+from peakmeans.outputs.description import frames
+from peakmeans.outputs.description.profile import ProfileOf
+from peakmeans.outputs.description.result import Description
+
+MAX_EXAMPLES = 1000
+
+
+def open_with_categories(model: Model, X: Any, weights: Any = None, reader: str = "the model") -> Dataset:
+    """As the model reads `X`, and with all of a table's text and categorical columns."""
+    if not isinstance(X, Dataset):
+        X, weights = open_with(X, {"weights": weights, "remembered": model.schema.selection, "categories": True}), None
+    elif X.opened_as is not None and X.source.tabular:
+        X = reopened(X, categories=True)
+    return model.schema.open(X, weights, reader)
+
+
+def describe(
+    model: Model, data: Dataset, fitted_sizes: NDArray, fitted_variances: NDArray, n_examples: int
+) -> Description:
+    """The sizes of the clusters and the variances of the features are those of the training data."""
+    source, names = data.source, model.schema.selection.titles
+    job = ProfileOf(model, source, check_count("n_examples", n_examples, MAX_EXAMPLES))
+    profile = data.reduce(job)
+    profile.counts.check_some_labelled(source)
+    if not 0 < (total := profile.sums[0].sum()) < math.inf:
+        raise InputError(f"The weights of the labelled rows of {source.name} add up to {total:g}. Give others.")
+    chosen = {name: chooser.finish(profile.chosen[name]) for name, chooser in job.choosers.items()}
+    sample, size = chosen["sample"], job.choosers["sample"].count
+    median, exact = frames.cluster_medians(sample, model.n_clusters, size)
+    return Description(
+        clusters=frames.clusters_frame(profile, job.areas is not None, sample.weights is not None),
+        features=frames.features_frame(profile, median, names),
+        categories=frames.categories_frame(profile),
+        typical=frames.examples_frame(chosen["typical"], source, names),
+        outliers=frames.examples_frame(chosen["outliers"], source, names),
+        drift=frames.drift_frame(profile, model, fitted_sizes, fitted_variances),
+        n_skipped=profile.counts.n_skipped,
+        median_error=0.0 if exact else 1.5 / math.sqrt(size - 1) if size else math.nan,
+        area_unit=job.areas and job.areas.unit,
+        left_out=tuple(name for name, levels in profile.levels.items() if levels is None),
+    )
