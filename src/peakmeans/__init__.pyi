@@ -15,3 +15,4 @@ from .experiments.scaling import scale as scale
 from .experiments.sweep import sweep as sweep
 from .experiments.synthetic import generate as generate
 from .init.polygons import frequency_polygons as frequency_polygons
+from .outputs.description.result import Description as Description

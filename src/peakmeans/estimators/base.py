@@ -37,6 +37,7 @@ from peakmeans.outputs.labeller import Labeller
 from peakmeans.outputs.model_file import SavedModel, is_fitted_name, write_model
 
 if TYPE_CHECKING:
+    from peakmeans.outputs.description.result import Description
     from peakmeans.outputs.labels import Written
 
 
@@ -318,6 +319,37 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         model, data = self._open(X, sample_weight)
         return plans.run(data.through(model.schema.space.view), assess([model]))[0]
+
+    def describe(self, X: Any, sample_weight: Any = None, *, n_examples: int = 5) -> Description:
+        """Say what sets each cluster apart in `X`, and what has moved since the fit, from one pass.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of the column or variable that holds them.
+        n_examples : int, default 5
+            How many typical rows, and how many outlying ones, to give for each cluster.
+
+        Returns
+        -------
+        Description
+            The frames `clusters`, `features`, `categories`, `typical`, `outliers` and `drift`. It prints as words.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0, 0.0], [0.0, 2.0], [8.0, 0.0], [8.0, 2.0]]
+        >>> print(pm.KMeans(2, random_state=0).fit(X).describe(X))
+        Cluster 0 (50%): low feature 0 (0 against 4).
+        Cluster 1 (50%): high feature 0 (8 against 4).
+        """
+        from peakmeans.outputs.description import describe, open_with_categories
+
+        model = self.model_
+        data = open_with_categories(model, X, sample_weight, type(self).__name__)
+        return describe(model, data, self.cluster_sizes_, self.feature_variances_, n_examples)
 
     def write(
         self,
