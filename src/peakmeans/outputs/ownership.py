@@ -159,6 +159,7 @@ def _command_files(kind: str, folder: Location, names: Collection[str]) -> Itera
         return
     tests: dict[str, Callable[[Location], bool]] = {name: _is_report for name in names if _is_page(name)}
     tests |= {f"{key}.csv": partial(_is_table, summary.get(key)) for key in ("table", "runs", "projection")}
+    tests |= {f"{key}.csv": partial(_is_table, rows) for key, rows in dict(summary.get("description", {})).items()}
     tests[MODEL] = FILES["model"][0]
     if kind == "demo" or "projection" in summary:
         tests[PICTURE if kind == "demo" else FIGURE] = lambda file: _ends(file)[1].startswith(b"\x89PNG")
