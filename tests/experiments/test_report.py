@@ -50,13 +50,13 @@ def report(result, folder, data=None):
 def test_a_sweep_s_page_is_self_contained_and_keeps_names_as_text(frame, tmp_path):
     found = pm.sweep(pm.KMeans(random_state=0), frame, range(2, 7))
     page = report(found, tmp_path, frame)
-    assert len(page.images) == 4 and set(NAMES) <= set(page.texts)
+    assert len(page.images) == 5 and set(NAMES) <= set(page.texts)
     assert found.rule in page.texts and f"{found.table['calinski_harabasz'][3]:.6g}" in page.texts
 
 
 def test_a_raster_s_page_has_its_maps(tmp_path):
     scene = xr.DataArray(make("3p4c")[0].reshape(20, 20, 3), dims=("y", "x", "band"))
-    assert len(report(pm.FuzzyCMeans(2).fit(scene), tmp_path, scene).images) == 4
+    assert len(report(pm.FuzzyCMeans(2).fit(scene), tmp_path, scene).images) == 5
 
 
 def test_a_loaded_model_needs_no_data(frame, tmp_path):

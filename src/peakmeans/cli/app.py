@@ -10,6 +10,7 @@ from peakmeans._version import __version__
 from peakmeans.cli import interrupts, terminal
 from peakmeans.cli.compare import compare
 from peakmeans.cli.demo import demo
+from peakmeans.cli.describe import describe
 from peakmeans.cli.explore import explore
 from peakmeans.cli.fit import fit
 from peakmeans.cli.generate import generate
@@ -20,7 +21,18 @@ from peakmeans.cli.scale import scale
 from peakmeans.cli.sweep import sweep
 from peakmeans.errors import PeakmeansError
 
-COMMANDS: tuple[Callable[..., None], ...] = (fit, predict, sweep, compare, polygons, explore, generate, scale, demo)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    fit,
+    predict,
+    describe,
+    sweep,
+    compare,
+    polygons,
+    explore,
+    generate,
+    scale,
+    demo,
+)
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 

@@ -8,11 +8,15 @@ from typer import Argument, Option
 from peakmeans.cli import results, summary, terminal
 from peakmeans.cli.options import AsJson, Data, Labelling, Overwrite, Reading, Running
 
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, or the --out folder of a fit.")]
+
 
 def predict(
-    model: Annotated[str, Argument(metavar="MODEL", help="A model file, or the --out folder of a fit.")],
+    model: ModelPath,
     data: Data,
-    out: Annotated[str, Option("--out", "-o", metavar="PATH", help="Where to write the labels: Zarr or Parquet.")],
+    out: Annotated[
+        str, Option("--out", "-o", metavar="PATH", help="Where to write the labels. The suffix chooses the format.")
+    ],
     *,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -40,5 +44,6 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     if outside := result["n_outside"]:
         yield summary.field("Outside", f"{summary.counted(outside, 'row')} farther out than any training row")
     yield summary.field("Model", summary.method_text(result))
-    yield from summary.cluster_lines(result)
+    yield from summary.cluster_lines(result, features=())
+    yield "`peakmeans describe` gives these rows' means, and what has moved since the fit."
     yield from summary.closing_lines(result)

@@ -33,11 +33,14 @@ def of_model(model: Any) -> dict[str, Any]:
 
 
 def of_fit(model: Any, source: "Source") -> dict[str, Any]:
+    from peakmeans.outputs.html import distinctive_features
+
     result = of_data(source) | of_model(model)
     fitted = ("cluster_sizes", "inertia", "objective", "init", "n_iter", "n_passes", "converged", "n_skipped")
     result |= {name: getattr(model, f"{name}_") for name in fitted}
     names = result["features"]
     result["missing"] = {name: int(count) for name, count in zip(names, model.n_missing_, strict=True) if count}
+    result["distinctive"] = distinctive_features(model, MOST_FEATURES)
     result["hints"] = list(map(as_options, model.hints_))
     return result
 
@@ -89,17 +92,20 @@ def method_text(result: dict[str, Any]) -> str:
     return f"{method_title(result)}, k = {result['n_clusters']}{fuzziness}, {result['metric']} metric"
 
 
-def cluster_lines(result: dict[str, Any]) -> Iterator[str]:
+def cluster_lines(result: dict[str, Any], features: Sequence[int] | None = None) -> Iterator[str]:
+    """Each cluster's size, and its centre in these features; by default, those that differ most."""
     centers, sizes, names = result["centers"], result["cluster_sizes"], result["features"]
-    total = max(1, sizes.sum())
+    shown, total = list(result["distinctive"] if features is None else features), max(1, sizes.sum())
     rows = [
-        (str(label), size, f"{size / total:.1%}", *centers[label, :MOST_FEATURES])
+        (str(label), size, f"{size / total:.1%}", *centers[label, shown])
         for label, size in enumerate(sizes[:MOST_CLUSTERS])
     ]
     yield ""
-    yield from table(["cluster", "rows", "share", *names[:MOST_FEATURES]], rows)
-    if len(centers) > MOST_CLUSTERS or len(names) > MOST_FEATURES:
-        yield f"This is a part of the {len(centers):,} × {len(names):,} centres; --json gives them all."
+    yield from table(["cluster", "rows", "share", *(names[feature] for feature in shown)], rows)
+    parts = [f"the first {MOST_CLUSTERS} of {len(sizes):,} clusters"] * (len(sizes) > MOST_CLUSTERS)
+    parts += [f"the {len(shown)} of {len(names):,} features that differ most"] * (0 < len(shown) < len(names))
+    if parts:
+        yield f"These are {' and '.join(parts)}; --json gives them all."
 
 
 def closing_lines(result: dict[str, Any]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from peakmeans.estimators.base import Clusterer
 from peakmeans.experiments.sweep import MAX_MEMBERS, Sweep
 from peakmeans.init import InoFrep
 from peakmeans.outputs import html
+from peakmeans.outputs.description.result import Description
 from peakmeans.outputs.staging import check_target, staged
 from peakmeans.sources.storage.location import Location
 
@@ -46,12 +47,12 @@ def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = F
 
     Parameters
     ----------
-    result : Clusterer, Sweep or Comparison
+    result : Clusterer, Description, Sweep or Comparison
         What the page is about.
     path : str or path-like
         The file to write.
     data : array-like, frame, path or Dataset, optional
-        With it, the page on a model or a sweep also pictures the clusters, from a bounded part of the rows.
+        With it, the page on a model or a sweep also describes the clusters, from one pass, and pictures them.
     overwrite : bool, default False
         Replace an earlier output of peakmeans at that place.
 
@@ -70,12 +71,16 @@ def write_report(result: Any, path: Place, data: Any = None, overwrite: bool = F
             title, parts = f"Sweep of {type(model).__name__}", _sweep_parts(result, opened)
         else:
             title, parts = html.model_title(model), _model_parts(model, opened, count_polygons=True)
+    elif isinstance(result, Description):
+        opened = None if data is None else as_dataset(data)
+        title, parts = "Description of the clusters", _description_parts(result)
     elif hasattr(result, "runs") and hasattr(result, "table"):
         opened = None if data is None else as_dataset(data)
         title, parts = "Comparison of starts", _comparison_parts(result)
     else:
         raise InputError(
-            f"A report is about a fitted model, a sweep or a comparison, not this {type(result).__name__}."
+            "A report is about a fitted model, a description, a sweep or a comparison, "
+            f"not this {type(result).__name__}."
         )
     inputs = () if opened is None else opened.source.locations
     target = check_target(path, "report", overwrite=overwrite, inputs=inputs)
@@ -143,6 +148,9 @@ def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -
 
     yield html.facts_html(html.model_facts(model)) + html.hints_html(model)
     if data is not None:
+        yield "<h2>Clusters</h2>"
+        yield from _description_parts(model.describe(data))
+        yield "<h2>Rows</h2>"
         if len(data.source.shape) > 1:
             yield _image(plots.raster(model, data))
         yield _image(plots.clusters(model, data))
@@ -153,6 +161,15 @@ def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -
     if data is not None and count_polygons:
         (part, remark), settings = thinned(data), _peak_settings(model)
         yield f"<h2>Features{remark}</h2>" + _image(plots.polygons(part, settings.bins, settings.threshold))
+
+
+def _description_parts(description: Description) -> Iterator[str]:
+    from peakmeans import plots
+
+    yield html.lines_html(description.summary) + _image(plots.heat_map(description))
+    yield html.table_html(description.clusters_for_reading)
+    for title, rows in (("Most typical", description.typical), ("Most outlying", description.outliers)):
+        yield f"<details><summary>{title} rows</summary>{html.table_html(rows)}</details>"
 
 
 def _sweep_parts(sweep: Sweep, data: Dataset | None) -> Iterator[str]:

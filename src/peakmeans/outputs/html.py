@@ -66,6 +66,14 @@ def feature_names(model: Estimator) -> list[str]:
     return model.model_.schema.selection.titles
 
 
+def distinctive_features(model: Estimator, most: int) -> list[int]:
+    """The numbers, in order, of the features of whose variance the centres explain most."""
+    shares, centers = model.cluster_sizes_ / model.cluster_sizes_.sum(), model.cluster_centers_.astype(np.float64)
+    between, variances = shares @ (centers - shares @ centers) ** 2, model.feature_variances_
+    explained = between / np.where(variances > 0, variances, np.inf)
+    return sorted(np.argsort(-explained, kind="stable")[:most].tolist())
+
+
 def model_facts(model: Estimator) -> dict[str, Any]:
     fitted = model.model_
     return {
@@ -94,8 +102,9 @@ def centers_html(model: Estimator) -> str:
     sizes, d = model.cluster_sizes_, model.n_features_in_
     shares = [f"{share:.1%}" for share in sizes / sizes.sum()]
     counts = pd.DataFrame({"cluster": np.arange(len(sizes)), "rows": sizes, "share": shares})
-    centers = pd.DataFrame(model.cluster_centers_[:, :MAX_FEATURES], columns=feature_names(model)[:MAX_FEATURES])
-    note = f"<p>The first {MAX_FEATURES} of {d:,} features.</p>" if d > MAX_FEATURES else ""
+    centers = pd.DataFrame(model.cluster_centers_, columns=feature_names(model))
+    centers = centers.iloc[:, distinctive_features(model, MAX_FEATURES)]
+    note = f"<p>The {MAX_FEATURES} of {d:,} features that differ most.</p>" if d > MAX_FEATURES else ""
     return table_html(pd.concat([counts, centers], axis=1)) + note
 
 

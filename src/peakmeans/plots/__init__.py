@@ -10,5 +10,6 @@ if find_spec("matplotlib") is None:
 from peakmeans.plots.charts import comparison, convergence, indices, polygons
 from peakmeans.plots.density import clusters
 from peakmeans.plots.maps import raster
+from peakmeans.plots.scores import heat_map
 
-__all__ = ["clusters", "comparison", "convergence", "indices", "polygons", "raster"]
+__all__ = ["clusters", "comparison", "convergence", "heat_map", "indices", "polygons", "raster"]

@@ -87,8 +87,14 @@ class Description:
         more = [f"These are the first {MOST_LINES} of {len(self.lines):,} clusters."] * (len(self.lines) > MOST_LINES)
         return [*self.lines[:MOST_LINES], *more, *self.notes]
 
+    @property
+    def clusters_for_reading(self) -> pd.DataFrame:
+        """`clusters` with shares as percentages, and the unit of area in its heading."""
+        clusters = self.clusters.assign(share=self.clusters["share"].map("{:.1%}".format)).reset_index()
+        return clusters.rename(columns={"area": f"area ({self.area_unit})"})
+
     def __repr__(self) -> str:
         return "\n".join(self.summary)
 
     def _repr_html_(self) -> str:
-        return html.view("Clusters", html.lines_html(self.summary), html.table_html(self.clusters.reset_index()))
+        return html.view("Clusters", html.lines_html(self.summary), html.table_html(self.clusters_for_reading))

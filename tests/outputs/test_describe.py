@@ -1,0 +1,181 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import peakmeans as pm
+from peakmeans.errors import InputError
+from peakmeans.outputs.description import profile
+from peakmeans.outputs.description.result import FRAMES
+
+FEATURES = ["income", "age", "clock"]
+
+
+def customers(n=30_000, seed=0):
+    rng = np.random.default_rng(seed)
+    segment = rng.choice(3, n, p=[0.6, 0.35, 0.05])
+    frame = pd.DataFrame(
+        {
+            "customer_id": rng.permutation(n) + 2**60,
+            "income": np.exp(rng.normal(10 + segment, 0.1)),
+            "age": rng.normal(30 + 15 * (segment == 1), 3).round(),
+            "clock": 1e9 + rng.normal(size=n),
+            "plan": np.where(rng.random(n) < np.where(segment == 2, 0.9, 0.1), "gold", "basic"),
+            "street": [f"{number} High Street" for number in rng.integers(0, 3000, n)],
+        }
+    )
+    frame.loc[::50, "age"] = np.nan
+    frame.loc[::7, "plan"] = None
+    return frame
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return customers()
+
+
+@pytest.fixture(scope="module")
+def model(frame):
+    return pm.KMeans(3, random_state=0).fit(frame)
+
+
+def labelled(model, frame):
+    rows = frame.assign(cluster=model.predict(frame), distance=model.transform(frame).min(axis=1))
+    return rows[rows["cluster"] >= 0]
+
+
+def wide(description, figure, features=FEATURES):
+    return description.features.pivot(index="cluster", columns="feature", values=figure)[features]
+
+
+def assert_same(one, other, **options):
+    for name in FRAMES:
+        pd.testing.assert_frame_equal(getattr(one, name), getattr(other, name), **options)
+
+
+@pytest.mark.parametrize("kind", [pm.KMeans, pm.FuzzyCMeans])
+@pytest.mark.parametrize("metric", ["euclidean", "standardized"])
+def test_it_matches_pandas(frame, kind, metric):
+    model = kind(3, metric=metric, random_state=0).fit(frame)
+    found, rows = model.describe(frame), labelled(model, frame)
+    groups = rows.groupby("cluster")
+    assert found.clusters["rows"].tolist() == groups.size().tolist() and found.n_skipped == 600
+    np.testing.assert_allclose(found.clusters["radius"], groups["distance"].agg(lambda d: np.sqrt((d**2).mean())))
+    np.testing.assert_allclose(found.clusters["max_distance"], groups["distance"].max())
+    np.testing.assert_allclose(wide(found, "mean"), groups[FEATURES].mean(), rtol=1e-12)
+    np.testing.assert_allclose(wide(found, "std"), groups[FEATURES].std(ddof=0), rtol=1e-6)
+    scores = (groups[FEATURES].mean() - rows[FEATURES].mean()) / rows[FEATURES].std(ddof=0)
+    np.testing.assert_allclose(wide(found, "score"), scores, atol=1e-5)
+    assert (groups[FEATURES].quantile(0.5 - found.median_error) <= wide(found, "median")).all(axis=None)
+    assert (groups[FEATURES].quantile(0.5 + found.median_error) >= wide(found, "median")).all(axis=None)
+    shares = found.categories.fillna({"level": "none"}).pivot(index="cluster", columns="level", values="share")
+    np.testing.assert_allclose(shares, pd.crosstab(rows["cluster"], rows["plan"].fillna("none"), normalize="index"))
+    assert found.left_out == ("street",)
+    for examples, ascending in ((found.typical, True), (found.outliers, False)):
+        expected = rows.sort_values(["cluster", "distance"], ascending=[True, ascending]).groupby("cluster").head(5)
+        assert examples["customer_id"].tolist() == expected["customer_id"].tolist()
+        assert examples["row"].tolist() == expected.index.tolist()
+    assert found.drift["shift"].abs().max() < 0.02 and not any("Since" in note for note in found.notes)
+
+
+def test_the_words_name_what_sets_a_segment_apart(model, frame):
+    lines = str(model.describe(frame)).splitlines()
+    assert lines[1].startswith("Cluster 1 (35%): high age (45 against 35.")
+    assert "high income" in lines[2] and "plan mostly gold" in lines[2] and "clock" not in "".join(lines)
+
+
+def test_weights_count_as_repeated_rows(model, frame):
+    few = frame.head(900).drop(columns="street")
+    weights = np.random.default_rng(1).integers(0, 4, len(few))
+    found, repeated = model.describe(few, weights), model.describe(few.loc[few.index.repeat(weights)])
+    assert found.median_error == 0 and found.clusters["weight"].tolist() == repeated.clusters["rows"].tolist()
+    pd.testing.assert_frame_equal(found.features, repeated.features, atol=1e-5)
+    pd.testing.assert_series_equal(found.categories["share"], repeated.categories["share"])
+    np.testing.assert_allclose(found.clusters["radius"], repeated.clusters["radius"])
+    assert weights[found.outliers["row"]].all()
+    with pytest.raises(InputError, match="add up to 0"):
+        model.describe(few, 0 * weights)
+
+
+def test_a_sampled_median_follows_very_unequal_weights():
+    x = np.random.default_rng(2).permutation(100_000)[:, None] / 1e5
+    found = pm.KMeans(1).fit(x).describe(x, x[:, 0] ** 20)
+    assert abs(found.features["median"][0] ** 21 - 0.5) < found.median_error < 0.025
+
+
+def test_any_format_chunking_or_cluster_gives_one_result(model, frame, tmp_path, request):
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=1700)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    found = model.describe(tmp_path / "a.parquet")
+    assert_same(found, model.describe(frame), atol=1e-5)
+    assert_same(found, model.describe(tmp_path / "a.csv"), atol=1e-5, check_dtype=False)
+    request.getfixturevalue("cluster")
+    assert_same(found, model.describe(tmp_path / "a.parquet"), check_exact=True)
+
+
+def test_drift_shows_a_moved_mean_and_an_emptied_cluster(model):
+    later = customers(seed=1)
+    later = later[later["income"] < 1e5]
+    later.loc[later["income"] > 4e4, "age"] += 6
+    found = model.describe(later[later.columns[::-1]])
+    drift = found.drift.set_index(["cluster", "feature"])
+    assert drift.loc[(1, "age"), "mean"] - drift.loc[(1, "age"), "fitted_mean"] == pytest.approx(6, abs=0.2)
+    assert drift.loc[2, "mean"].isna().all() and found.lines[2] == "Cluster 2 (0%): empty."
+    assert "cluster 2 has shrunk" in found.notes[0] and any("age in cluster 1 has risen" in n for n in found.notes)
+
+
+def test_tied_rows_go_by_position_and_the_data_s_names_are_kept_apart():
+    frame = pd.DataFrame({"distance": np.arange(80_000) % 2 * 1.0, "row": 7.0})
+    found = pm.KMeans(2, random_state=0).fit(pm.open_dataset(frame, columns=["distance", "row"])).describe(frame)
+    assert found.outliers["row"].tolist() == [0, 2, 4, 6, 8, 1, 3, 5, 7, 9]
+    assert found.outliers["input_distance"].tolist() == [0] * 5 + [1] * 5
+    assert found.features["score"].tolist() == [-1, 0, 1, 0]
+
+
+def test_many_clusters_and_features_stay_bounded(monkeypatch):
+    monkeypatch.setattr(profile, "MEDIAN_VALUES", 2**14)
+    X = np.random.default_rng(0).normal(size=(2000, 70))
+    found = pm.KMeans(40, init=X[:40], max_iter=1).fit(X).describe(X, n_examples=1)
+    assert np.isnan(found.median_error) and found.features["median"].isna().all()
+    assert found.typical.shape == (40, 3) and "first 32 of 40" in str(found)
+    assert "16 of 40 clusters and 20 of 70 features" in pm.plots.heat_map(found).get_suptitle()
+
+
+def halves(**coords):
+    """Cluster 1 is the first half of the first dimension."""
+    shape = [len(values) for values in coords.values()]
+    values = np.zeros((*shape, 1))
+    values[: shape[0] // 2] = 1
+    return xr.DataArray(values, coords, [*coords, "band"])
+
+
+def areas(scene):
+    found = pm.KMeans(2, random_state=0).fit(scene).describe(scene)
+    return found.clusters["area"].tolist(), found.area_unit
+
+
+def with_crs(scene, wkt):
+    return scene.assign_coords(crs=((), 0, {"crs_wkt": wkt})).assign_attrs(grid_mapping="crs")
+
+
+def test_areas_on_the_sphere():
+    earth = 510_065_622
+    north = halves(lat=np.arange(89.5, 30, -1), lon=(np.arange(0.5, 360) + 90) % 360)
+    cap = earth * (1 - np.sin(np.radians(60))) / 2
+    assert areas(north) == (pytest.approx([earth / 4 - cap, cap]), "km²")
+    assert areas(with_crs(north.rename(lat="y", lon="x"), 'GEOGCS["WGS 84"]')) == areas(north)
+    poles = halves(time=[0, 1], lat=np.linspace(-90, 90, 19), lon=np.arange(0, 360, 10))
+    assert areas(poles)[0] == pytest.approx([earth / 2] * 2)
+
+
+def test_areas_on_a_plane():
+    scene = halves(y=np.arange(10) * -100.0, x=np.arange(20) * 100.0)
+    assert areas(scene) == ([1e6, 1e6], "square units of x and y")
+    assert areas(scene.drop_vars(["x", "y"])) == ([100, 100], "cells")
+    feet = 'PROJCS["a",GEOGCS["b",UNIT["degree",0.01745]],UNIT["foot",0.3048]]'
+    assert areas(with_crs(scene, feet)) == (pytest.approx([0.3048**2] * 2), "km²")
+    at_60_degrees = scene.assign_coords(y=scene["y"] + 8_399_738)
+    web = 'PROJCS["WGS 84 / Pseudo-Mercator",UNIT["metre",1]]'
+    assert areas(with_crs(at_60_degrees, web))[0] == pytest.approx([0.25] * 2, rel=1e-3)
+    scene["x"].attrs["units"] = "m"
+    assert areas(scene) == (pytest.approx([1, 1]), "km²")
