@@ -61,7 +61,7 @@ def documented(thing, section):
 @pytest.mark.parametrize("name", NAMES)
 def test_numpydoc_accepts_it(name):
     excused = set(OPTIONAL)
-    if name in (*RESULTS, "peakmeans.Dataset"):
+    if name in (*RESULTS, "peakmeans.Dataset", "peakmeans.Description"):
         excused.add("PR01")  # Users do not construct these, so their fields are listed as attributes.
     if ".Scaling." in name:
         excused.add("EX01")  # The class's example shows its methods, since each would start a cluster.

@@ -20,7 +20,7 @@ def commands(page):
     """Those that need no placeholder, browser or remote cluster."""
     text = page.read_text("utf-8")
     lines = re.findall(
-        r"(?:^|command line: `)peakmeans ((?:generate|fit|predict|sweep|compare|polygons) [^`#\n]+)", text, re.M
+        r"(?:^|command line: `)peakmeans ((?:generate|fit|predict|describe|sweep|compare|polygons) [^`#\n]+)", text, re.M
     )
     return [shlex.split(line) for line in lines if not re.search("DATA|--scheduler", line)]
 
