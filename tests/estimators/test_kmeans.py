@@ -109,7 +109,9 @@ def test_bounds_skip_distances_and_change_no_iterate(monkeypatch, n, d, k):
         "peakmeans.methods.kmeans.lloyd.BOUNDS_COST_PER_FEATURE", 16
     )  # So small a fit would do without.
     work, nearest = [], Centers.nearest
-    monkeypatch.setattr(Centers, "nearest", lambda self, rows: work.append(self.k * len(rows)) or nearest(self, rows))
+    monkeypatch.setattr(
+        Centers, "nearest", lambda self, rows, **how: work.append(self.k * len(rows)) or nearest(self, rows, **how)
+    )
     fast = pm.KMeans(k, init=X[:k], tol=0).fit(X)
     assert fast.n_iter_ == plain.n_iter_
     np.testing.assert_allclose(fast.cluster_centers_, plain.cluster_centers_, atol=1e-11)

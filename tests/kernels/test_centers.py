@@ -135,11 +135,13 @@ DIGEST = """
 import hashlib, numpy as np
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
-for d, k in (3, 5), (19, 9), (50, 37):
+from peakmeans.kernels.gaps import marked
+for d, k, share in (3, 5, 0), (19, 9, 0), (50, 37, 0), (23, 9, 0.2):
     X = frozen(np.random.default_rng(0).random((1001, d), np.float32))
     centers = Centers(X[:k].astype(float))
+    X = marked(np.where(X < share, np.nan, X))
     parts = *centers.nearest(X), *centers.hard_sums(X, None), *centers.fuzzy_sums(X, None, 1.7)
-    print([hashlib.sha256(np.array(part).tobytes()).hexdigest() for part in parts])
+    print([hashlib.sha256(np.array(part).tobytes()).hexdigest() for part in parts if part is not None])
 """
 
 
@@ -150,5 +152,5 @@ def test_avx2_and_avx512_give_the_same_bits(tmp_path):
         subprocess.run([sys.executable, "-c", DIGEST], env=os.environ | own, capture_output=True, check=True).stdout
         for own in (avx2, {})
     )
-    assert narrow.count(b"\n") == 3
+    assert narrow.count(b"\n") == 4
     assert narrow == broad

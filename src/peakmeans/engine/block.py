@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from peakmeans.engine.memory import Memo
 from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import RowsWithGaps, count_gaps, gaps_in
 from peakmeans.kernels.scans import FLOAT32_RANGE, keep_rows, magnitude, suits_float32
 from peakmeans.kernels.tiles import transpose
 from peakmeans.sources.base import Region
@@ -26,15 +27,34 @@ class View(Protocol):
     def overflows_float32(self) -> bool:
         """Whether it may take rows that suit float32 past its range."""
 
+    @property
+    def partial(self) -> bool:
+        """Whether it takes rows with gaps, which are otherwise skipped."""
+
     def __call__(self, values: NDArray, out: NDArray, /) -> object:
         """Write the mapped rows to `out`, with NaN for a row that has no place in that space."""
+
+
+@dataclass(frozen=True)
+class WithGaps:
+    """The view that keeps rows with gaps, and changes nothing."""
+
+    overflows_float32, partial = False, True
+
+    def __call__(self, values: NDArray, out: NDArray, /) -> None:
+        out[:] = values
+
+
+def unmapped(view: View | None) -> View | None:
+    """The view of the same rows in the data's units."""
+    return WithGaps() if view is not None and view.partial else None
 
 
 @dataclass(slots=True)
 class Block:
     """The usable rows of one piece of a partition."""
 
-    #: Finite, float32 or float64, C-contiguous and read-only. It may have no rows.
+    #: float32 or float64, C-contiguous and read-only; finite, unless it is `RowsWithGaps`. It may have no rows.
     values: NDArray
     #: float64 and not negative; None where every row weighs 1.
     weights: NDArray | None = None
@@ -48,6 +68,8 @@ class Block:
     memo: Memo | None = None
     #: A writable view of `values`, while nothing else refers to them. Working in place is faster than allocating.
     scratch: NDArray | None = None
+    #: The rows of positive weight that have some features but not all, whether they were kept or skipped.
+    n_incomplete: int = 0
 
     @property
     def n_stored(self) -> int:
@@ -85,7 +107,8 @@ class Block:
         else:
             out = np.empty((count, self.values.shape[1]), self.values.dtype)
         keep_rows(self.values, keep, out)
-        return replace(self, values=frozen(out), weights=weights, usable=usable, scratch=out if in_place else None)
+        values = frozen(out.view(type(self.values)))
+        return replace(self, values=values, weights=weights, usable=usable, scratch=out if in_place else None)
 
     def with_positive_weight(self) -> Block:
         """The rows of positive weight."""
@@ -93,7 +116,7 @@ class Block:
 
     def through(self, view: View | None) -> Block:
         """The block mapped by `view`. The result may be cached, so nothing may write to it afterwards."""
-        if view is None:
+        if view is None or view == WithGaps():
             self.scratch = None
             return self
         if view.overflows_float32 and self.values.dtype == np.float32:
@@ -101,7 +124,10 @@ class Block:
         out = np.empty_like(self.values) if self.scratch is None else self.scratch
         view(self.values, out)
         block = replace(self, values=frozen(out), scratch=out)
-        if np.isnan(size := magnitude(block.values)):
+        if gaps_in(self.values):
+            block.values = block.values.view(RowsWithGaps)
+            size = count_gaps(block.values)[2]
+        elif np.isnan(size := magnitude(block.values)):
             block = block.only(np.isfinite(block.values[:, 0]), in_place=True)
             size = magnitude(block.values)
         block.scratch = None
@@ -116,8 +142,13 @@ class Block:
         return full
 
 
-def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype, disposable: bool = False) -> Block:
-    """Widen stored rows, and set aside those with a missing or non-finite value or weight."""
+def prepare(
+    values: NDArray, weights: NDArray | None, dtype: np.dtype, disposable: bool = False, partial: bool = False
+) -> Block:
+    """Widen stored rows, and set aside those with a missing or non-finite value or weight.
+
+    With `partial`, a row is kept if it has any value.
+    """
     rows = contiguous(values, dtype)
     block = Block(frozen(rows), scratch=rows if disposable or not np.may_share_memory(rows, values) else None)
     if weights is not None:
@@ -128,14 +159,25 @@ def prepare(values: NDArray, weights: NDArray | None, dtype: np.dtype, disposabl
             raise InputError(f"A weight is negative ({lowest:g}). Weights must be zero or more.")
         block = block.only(np.isfinite(block.weights), in_place=True)
     if np.isnan(size := magnitude(block.values)):
-        finite = np.isfinite(block.values)
-        holed, features = np.divmod(np.flatnonzero(np.logical_not(finite, out=finite)), values.shape[1])
-        keep = np.ones(len(block.values), bool)
-        keep[holed] = False
-        block = block.only(keep, in_place=True)
-        block.missing = np.bincount(features, minlength=values.shape[1])
-        size = magnitude(block.values)
+        block, size = _without_unusable(block, partial)
     return _in_safe_dtype(block, size)
+
+
+def _without_unusable(block: Block, partial: bool) -> tuple[Block, float]:
+    """The rows that can be used, and their magnitude."""
+    lacking, block.missing, size = count_gaps(block.values)
+    has_values = lacking < block.values.shape[1]
+    incomplete = has_values & (lacking > 0)
+    block.n_incomplete = int(np.count_nonzero(incomplete if block.weights is None else block.weights[incomplete]))
+    if not (partial and incomplete.any()):
+        block = block.only(lacking == 0, in_place=True)
+        return block, magnitude(block.values)
+    if np.isinf(size):
+        block.scratch = np.where(np.isinf(block.values), np.nan, block.values)
+        block.values = frozen(block.scratch)
+        size = count_gaps(block.values)[2]
+    block.values = block.values.view(RowsWithGaps)
+    return block.only(has_values, in_place=True), size
 
 
 def contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
@@ -150,13 +192,16 @@ def contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
 
 def _in_safe_dtype(block: Block, size: float) -> Block:
     if size > FLOAT64_LIMIT:
+        largest = np.nanmax(np.abs(np.asarray(block.values)))
         raise InputError(
-            f"The data holds a value of magnitude {np.abs(block.values).max():.3g}, too large to square. "
+            f"The data holds a value of magnitude {largest:.3g}, too large to square. "
             "If it marks missing data, pass it as `nodata`; otherwise rescale the data."
         )
     if block.values.dtype == np.float32 and size:
         # A constant feature can hide from `size` that the others are tiny, so a few rows are compared too.
-        some = frozen(block.values[:: len(block.values) // 8 + 1].astype(np.float64, order="C"))
-        if not (FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1] and suits_float32(some)):
+        some = block.values[:: len(block.values) // 8 + 1].astype(np.float64, order="C")
+        if gaps_in(some):
+            some = np.where(np.isnan(some), np.nan_to_num(np.fmax.reduce(some)), some)
+        if not (FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1] and suits_float32(frozen(some))):
             block.values, block.scratch = frozen(block.values.astype(np.float64)), None
     return block

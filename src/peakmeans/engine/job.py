@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from peakmeans.engine.block import Block, View, prepare
+from peakmeans.engine.block import Block, View, prepare, unmapped
 from peakmeans.engine.cache import Cache, CachedPartition
 from peakmeans.engine.memory import BLOCKS, Memo
 from peakmeans.sources.base import Partition, Rows
@@ -74,12 +74,12 @@ class Visit:
         if cached is not None and entry.view == view:
             return iter(cached)
         entry.drop_blocks()
-        return self._keeping(iter(cached) if cached is not None and entry.view is None else self._read(entry))
+        return self._keeping(iter(cached) if cached is not None and entry.view == unmapped(view) else self._read(entry))
 
     def _read(self, entry: CachedPartition) -> Iterator[Block]:
-        first = 0
+        first, partial = 0, unmapped(self.block_format.view) is not None
         for piece, rows in enumerate(self.rows()):
-            block = prepare(rows.values, rows.weights, self.block_format.dtype, rows.disposable)
+            block = prepare(rows.values, rows.weights, self.block_format.dtype, rows.disposable, partial)
             block.place = self.block_format.shape, self.partition.region, first
             block.memo = entry.memos[piece] if entry.memos else Memo(self.cache.memo_limit)
             first += len(rows.values)

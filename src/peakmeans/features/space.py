@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.engine.block import View, unmapped
 from peakmeans.errors import InputError
 from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.compiling import frozen
@@ -25,22 +26,24 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 class Space:
     """The map x ↦ (x − shift) · factor; or onto the unit sphere; or none."""
 
-    #: One of METRICS, or "matrix".
+    #: One of METRICS, or "diagonal" for a weight for each feature, or "matrix".
     kind: str = "euclidean"
     shift: NDArray | None = None
     #: A scale for each feature, or a square matrix.
     factor: NDArray | None = None
+    #: Whether rows with gaps get partial distances. Otherwise they are skipped.
+    partial: bool = False
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Space)
-            and self.kind == other.kind
+            and (self.kind, self.partial) == (other.kind, other.partial)
             and np.array_equal(self.shift, other.shift)  # type: ignore[arg-type]
             and np.array_equal(self.factor, other.factor)  # type: ignore[arg-type]
         )
 
     def __call__(self, values: NDArray, out: NDArray | None = None) -> NDArray:
-        """Map finite, C-contiguous, frozen rows. `out` may be the same memory."""
+        """Map C-contiguous, frozen rows. `out` may be the same memory."""
         if self.kind == "euclidean":
             return values
         out = np.empty_like(values) if out is None else out
@@ -55,9 +58,9 @@ class Space:
         return out
 
     @property
-    def view(self) -> Space | None:
+    def view(self) -> View | None:
         """For `Dataset.through`."""
-        return None if self.kind == "euclidean" else self
+        return unmapped(self) if self.kind == "euclidean" else self
 
     @property
     def overflows_float32(self) -> bool:
@@ -112,14 +115,33 @@ class Space:
 
 def metric_kind(metric: Any) -> str:
     if not isinstance(metric, str):
-        return "matrix"
+        listed = isinstance(metric, list | tuple) and all(map(np.isscalar, metric))
+        return "diagonal" if listed or getattr(metric, "ndim", 2) == 1 else "matrix"
     if metric not in METRICS:
-        raise InputError(f"metric={metric!r} is unknown. Choose one of {', '.join(METRICS)}, or give a norm matrix.")
+        raise InputError(
+            f"metric={metric!r} is unknown. Choose one of {', '.join(METRICS)}, "
+            "or give a weight for each feature or a norm matrix."
+        )
     return metric
 
 
-def space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None) -> Space:
+def partial_form(metric: Any, n_features: int) -> Any:
+    """The metric as one that measures each feature alone, as partial distances need; None if it cannot."""
+    if (kind := metric_kind(metric)) == "matrix":
+        _norm_factor(metric, n_features)
+        matrix = np.asarray(metric, np.float64)
+        return matrix.diagonal() if np.count_nonzero(matrix) == n_features else None
+    return None if kind in ("mahalanobis", "cosine") else metric
+
+
+def space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None, partial: bool = False) -> Space:
+    return replace(_space_for(metric, moments, names), partial=partial)
+
+
+def _space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None) -> Space:
     kind = metric_kind(metric)
+    if kind == "diagonal":
+        return Space(kind, moments.mean, np.sqrt(feature_weights(metric, len(moments.mean), names)))
     if kind in ("euclidean", "cosine"):
         return Space(kind)
     if kind == "matrix":
@@ -139,6 +161,22 @@ def space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None) -> S
             "Leave one out, or use metric='standardized'."
         )
     return Space(kind, moments.mean, scale[:, None] * directions / np.sqrt(strengths))
+
+
+def feature_weights(metric: Any, d: int, names: tuple[str, ...] | None) -> NDArray:
+    """A vector given as the metric, once checked."""
+    try:
+        weights = np.asarray(metric, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("The weights in `metric` must be numbers, one for each feature.") from None
+    if len(weights) != d:
+        raise InputError(f"`metric` has {len(weights):,} weights, and the data has {d:,} features. Give one for each.")
+    if len(unfit := np.flatnonzero(~((weights > 0) & (weights < np.inf)))):
+        raise InputError(
+            f"`metric` gives {names[unfit[0]] if names else f'feature {unfit[0]}'} the weight {weights[unfit[0]]:g}. "
+            "Weights must be positive and finite; leave a feature out with `columns`."
+        )
+    return weights
 
 
 def _norm_factor(metric: Any, d: int) -> NDArray:

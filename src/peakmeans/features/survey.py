@@ -15,8 +15,8 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Statistic, Together
 from peakmeans.errors import InputError
 from peakmeans.features.schema import Schema
-from peakmeans.features.space import Space, metric_kind, space_for
-from peakmeans.statistics.distinct import DistinctRows, first_distinct
+from peakmeans.features.space import Space, feature_weights, metric_kind, partial_form, space_for
+from peakmeans.statistics.distinct import DistinctRows, filled, first_distinct
 from peakmeans.statistics.moments import Moments, MomentsOf
 from peakmeans.statistics.sample import Sample, SampleOf, sample_size
 
@@ -24,6 +24,8 @@ from peakmeans.statistics.sample import Sample, SampleOf, sample_size
 MAX_MATRIX_FEATURES = 8192
 #: Squares of smaller differences lose their digits in float64.
 LEAST_SPREAD = 1e-140
+#: The share of the rows with any value that `missing="auto"` may skip.
+MOST_SKIPPED = 0.1
 
 #: Further statistics for the first pass, by name.
 Extras = Mapping[str, Statistic[Any]]
@@ -46,14 +48,17 @@ class Survey:
         return Schema(self.data.source.selection, self.space, np.array([self.moments.low, self.moments.high]))
 
     def rows_at(self, lists: Sequence[NDArray]) -> list[NDArray]:
-        """The rows for each list of positions: from the sample where it has them, and the rest in one fetch."""
+        """The rows for each list of positions: from the sample where it has them, and the rest in one fetch.
+
+        They are to be centres, so any gaps are filled.
+        """
         sample, wanted = self.sample, np.unique(np.concatenate(lists))
         rows = np.empty((len(wanted), sample.values.shape[1]))
         held = np.flatnonzero(np.isin(sample.positions, wanted))
         rows[np.searchsorted(wanted, sample.positions[held])] = sample.values[held]
         if (absent := ~np.isin(wanted, sample.positions[held])).any():
             rows[absent] = self.data.take(wanted[absent])
-        return [rows[np.searchsorted(wanted, positions)] for positions in lists]
+        return [filled(rows[np.searchsorted(wanted, positions)], sample.fill) for positions in lists]
 
     @cached_property
     def projected_data(self) -> Dataset:
@@ -63,7 +68,8 @@ class Survey:
     def projected_sample(self) -> Sample:
         if self.space.factor is None:
             return self.sample
-        return replace(self.sample, values=self.space(self.sample.block.values))
+        fill = None if self.sample.fill is None else self.space.project(self.sample.fill[None])[0]
+        return replace(self.sample, values=np.asarray(self.space(self.sample.block.values)), fill=fill)
 
     @cached_property
     def variance(self) -> float:
@@ -73,7 +79,7 @@ class Survey:
     @cached_property
     def robust_variance(self) -> float:
         """The same, except that no row counts as more than five times farther out than most."""
-        head = self.projected_sample.head(1024)
+        head = self.projected_sample.head(1024).without_gaps
         middle = len(head) // 2
         offsets = head.values - np.partition(head.values, middle, axis=0)[middle].astype(np.float64)
         squares = np.einsum("ij,ij->i", offsets, offsets)
@@ -89,13 +95,19 @@ def take_survey(
     seed: int,
     extras: Extras = NO_EXTRAS,
     generous: bool = False,
+    missing: str = "skip",
 ) -> Survey:
     """Make the first pass, and refuse data that cannot give `n_clusters` clusters.
 
-    A `generous` sample is larger where rows are many and narrow.
+    A `generous` sample is larger where rows are many and narrow. With `missing="auto"`, the pass skips rows with gaps,
+    and is made again with them if they prove too many.
     """
-    kind, source = metric_kind(metric), data.source
-    data = data.through(Space(kind) if kind == "cosine" else None)
+    source, partial = data.source, missing == "partial"
+    if partial:
+        metric = _for_gaps(metric, data, None)
+    if (kind := metric_kind(metric)) == "diagonal":
+        feature_weights(metric, source.n_features, source.feature_names)
+    data = data.through(Space(kind if kind == "cosine" else "euclidean", partial=partial).view)
     size = sample_size(n_clusters, source.n_features, source.n_rows * generous)
     sampler = SampleOf(size, seed, source.n_rows)
     pairs = kind in ("mahalanobis", "matrix")
@@ -105,8 +117,14 @@ def take_survey(
             f"{MAX_MATRIX_FEATURES:,}. Choose fewer with `columns`, or use metric='standardized'."
         )
     moments, pieces, *totals = data.reduce(Together([MomentsOf(pairs), sampler, *extras.values()]))
+    if missing == "auto" and moments.n_incomplete > MOST_SKIPPED * (moments.n_incomplete + moments.n_rows):
+        return take_survey(data, _for_gaps(metric, data, moments), n_clusters, seed, extras, generous, "partial")
     if not moments.n_rows:
         raise InputError(_why_no_rows(data, moments))
+    if not moments.feature_counts.all():
+        name = source.selection.mention(int(moments.feature_counts.argmin()))
+        rows = "row of positive weight" if moments.n_rows + moments.n_skipped < source.n_rows else "row"
+        raise InputError(f"In {source.name}, {name} has no value in any {rows}. Leave it out with `columns`.")
     _check_scales(data, moments, each_feature=kind in ("standardized", "mahalanobis"))
     sample = sampler.sample(pieces)
     if len(sample) < min(size // 8, moments.n_rows):  # Nearly every row was skipped.
@@ -114,8 +132,10 @@ def take_survey(
         sample = sampler.sample(data.reduce(sampler))
     if len(sample) == moments.n_rows:
         sample = replace(sample, complete=True)
-    if (found := len(first_distinct(sample.values, n_clusters))) < n_clusters and not sample.complete:
-        rare = data.reduce(DistinctRows(n_clusters))
+    if partial and moments.n_incomplete:
+        sample = replace(sample, fill=_typical_values(sample, moments))
+    if (found := len(first_distinct(sample.without_gaps.values, n_clusters))) < n_clusters and not sample.complete:
+        rare = data.reduce(DistinctRows(n_clusters, sample.fill))
         found = len(rare.values)
         sample = sample.extended([rare], sample.row_weights * (moments.weight / sample.row_weights.sum()))
     if found < n_clusters:
@@ -123,9 +143,41 @@ def take_survey(
             f"n_clusters={n_clusters} is more than the {found} distinct rows of {source.name} "
             f"(n_samples={moments.n_rows}). Ask for at most {found}."
         )
-    return Survey(
-        data, moments, sample, space_for(metric, moments, source.feature_names), dict(zip(extras, totals, strict=True))
+    space = space_for(metric, moments, source.feature_names, partial)
+    return Survey(data, moments, sample, space, dict(zip(extras, totals, strict=True)))
+
+
+def sparsest(data: Dataset, moments: Moments) -> str:
+    """The features that lack most values in the rows that have any, for a message."""
+    lacking = moments.missing - min(moments.missing.min(), data.source.n_rows - moments.n_rows - moments.n_incomplete)
+    if data.view is not None and data.view.partial:
+        lacking = moments.n_rows - moments.feature_counts.astype(np.int64)
+    worst = np.argsort(-lacking, kind="stable")[: np.count_nonzero(lacking)]
+    named = ", ".join(f"{data.source.selection.mention(int(i))} lacks {lacking[i]:,}" for i in worst[:5])
+    return named + f", and {len(worst) - 5:,} more have gaps" * (len(worst) > 5)
+
+
+def _for_gaps(metric: Any, data: Dataset, skipping: Moments | None) -> Any:
+    """The metric's partial form, or an error. `skipping` is from a pass that lost too many rows."""
+    if (form := partial_form(metric, data.source.n_features)) is not None:
+        return form
+    what = f"the {metric} metric" if isinstance(metric, str) else "a norm matrix that is not diagonal"
+    if skipping is None:
+        raise InputError(
+            f"Partial distances are not defined for {what}. Use `metric='standardized'`, or `missing='skip'`."
+        )
+    raise InputError(
+        f"{skipping.n_incomplete:,} of the {skipping.n_incomplete + skipping.n_rows:,} rows of {data.source.name} have "
+        f"gaps ({sparsest(data, skipping)}), and {what} needs whole rows. Leave those features out with `columns`, "
+        "use `metric='standardized'`, or skip the rows with `missing='skip'`."
     )
+
+
+def _typical_values(sample: Sample, moments: Moments) -> NDArray:
+    """Medians, which no wild value can drag away; and the mean for a feature that these rows all lack."""
+    ordered = np.sort(sample.values[:2048], axis=0)  # NaN sorts last.
+    medians = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(ordered.shape[1])]
+    return np.where(np.isnan(medians), moments.mean, medians)
 
 
 def _check_scales(data: Dataset, moments: Moments, each_feature: bool) -> None:

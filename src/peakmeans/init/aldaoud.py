@@ -44,13 +44,13 @@ class AlDaoud(Start):
     def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
         variance = survey.moments.variance
         feature = int(np.argmax(variance >= variance.max() * (1 - ROUNDING)))
-        middles = [_middles(survey.moments, request.n_clusters) for request in requests]
+        middles = [_middles(survey.moments, feature, request.n_clusters) for request in requests]
         targets = np.unique(np.concatenate(middles))
         positions = plans.run(survey.data, rows_reaching(targets, feature, survey.sample))
         found = survey.rows_at([positions[np.searchsorted(targets, own)] for own in middles])
         return [InitialCenters(completed(survey, rows, r), self.name) for rows, r in zip(found, requests, strict=True)]
 
 
-def _middles(moments: Moments, k: int) -> NDArray:
+def _middles(moments: Moments, feature: int, k: int) -> NDArray:
     """The running weight halfway through each group; a little less, so that a row that just reaches it does."""
-    return moments.weight * ((np.arange(k) + 0.5) / k - min(ROUNDING, 0.25 / (k * moments.n_rows)))
+    return moments.feature_weights[feature] * ((np.arange(k) + 0.5) / k - min(ROUNDING, 0.25 / (k * moments.n_rows)))

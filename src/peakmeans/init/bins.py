@@ -61,8 +61,10 @@ def rule_spread(bins: int | str, n_features: int, total: Any) -> NDArray:
     if bins == "scott":
         return 3.5 * np.sqrt(total.variance * total.unbiased)
     if bins == "fd":
-        sample = _quartile_sample(n_features).finish(total).values.astype(np.float64)
-        return 2 * np.subtract(*np.quantile(sample, [0.75, 0.25], axis=0))
+        sample = np.array(_quartile_sample(n_features).finish(total).values, np.float64)
+        sample[:, np.isnan(sample).all(axis=0)] = 0
+        quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
+        return 2 * np.subtract(*quantile(sample, [0.75, 0.25], axis=0))
     return np.zeros(n_features)
 
 

@@ -69,7 +69,7 @@ class InoFrep(Start):
         highest = peaks.values[np.argsort(-peaks.counts, kind="stable")][:most]
         nearest = np.array([_nearest(values, positions, peak) for peak in highest], np.int64)
         # In order of preference: the rows at the peaks, random rows, and rows whose value the sample missed.
-        sample, wanted = survey.sample, []
+        sample, wanted = survey.sample.without_gaps, []
         for k, seed in requests:
             order = shuffled(sample, seed) if k > len(nearest) else nearest[:0]
             column = np.concatenate([values[nearest], sample.values[order, feature], values])

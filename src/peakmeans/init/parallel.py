@@ -22,7 +22,7 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.methods.kmeans.lloyd import Lloyd
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
-from peakmeans.statistics.distinct import first_distinct
+from peakmeans.statistics.distinct import filled, first_distinct
 from peakmeans.statistics.lowest import LowestRows
 from peakmeans.statistics.sample import Sample, uniform_draws
 
@@ -86,7 +86,7 @@ class KMeansParallel(Start):
             objective = _low_mean(closest, sample.row_weights) * survey.moments.weight
             rate = min(SURPLUS * count / objective if objective else np.inf, sys.float_info.max)
             draws = DistantDraws(candidates, count, rate, int(rng.integers(2**63)))
-            candidates = np.concatenate([candidates, draws.finish((yield draws)).values])
+            candidates = np.concatenate([candidates, filled(draws.finish((yield draws)).values, sample.fill)])
             candidates = candidates[first_distinct(candidates, len(candidates))]
         weights = yield NearestWeights(candidates)
         used = np.flatnonzero(weights > 0)

@@ -21,7 +21,7 @@ def shuffled(sample: Sample, seed: int) -> NDArray:
 
 def completed(survey: Survey, centers: NDArray, request: Request) -> NDArray:
     """The centres that are distinct in the data's dtype, and then random rows, up to the number requested."""
-    k, sample, dtype = request.n_clusters, survey.sample, survey.data.source.dtype
+    k, sample, dtype = request.n_clusters, survey.sample.without_gaps, survey.data.source.dtype
     found, seen = first_distinct(centers.astype(dtype), k), 2 * k
     if len(found) < k:
         order, given = shuffled(sample, request.seed), centers

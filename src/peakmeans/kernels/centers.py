@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels import adding, fuzzy, fuzzy_products, layouts, nearest, screening
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import add_partial_rows, gaps_in
 from peakmeans.kernels.scans import suits_float32
 from peakmeans.kernels.tiles import scratch
 from peakmeans.kernels.validity import add_membership_sums
 
 NO_WEIGHTS = frozen(np.empty(0))
+NO_LABELS = np.empty(0, np.int32)
 NO_SUMS = np.empty((0, 0))
 #: A row's greatest uᵐ may be as small as k⁻ᵐ. These are the largest m log₂ k at which each dtype can hold that.
 FLOAT32_HALVINGS, FLOAT64_HALVINGS = 64, 800
@@ -45,11 +47,30 @@ class Sums(NamedTuple):
     counts: NDArray
     #: Σ w ‖x − v‖², over all centres.
     objective: float
+    #: Centres × features, if any row had gaps. Such a row weighs d / |O| times w in the |O| features that it has, here
+    #: and in `residuals` and `objective`, and nothing in the others.
+    feature_weights: NDArray | None = None
+
+    def plus(self, other: Sums) -> Sums:
+        complete = self.feature_weights is None and other.feature_weights is None
+        return Sums(
+            self.residuals + other.residuals,
+            self.weights + other.weights,
+            self.counts + other.counts,
+            self.objective + other.objective,
+            None if complete else weights_by_feature(self) + weights_by_feature(other),
+        )
+
+
+def weights_by_feature(sums: Any) -> NDArray:
+    """What to divide the residuals of `Sums` or `Totals` by."""
+    return sums.weights[:, None] if sums.feature_weights is None else sums.feature_weights
 
 
 class Centers:
-    """Fixed centres. Rows must be finite, C-contiguous and `frozen`; weights are float64 or None.
+    """Fixed centres. Rows must be C-contiguous and `frozen`; weights are float64 or None.
 
+    Rows are finite, or else `RowsWithGaps`, which get partial distances.
     float32 rows are worked in float64 wherever float32 would overflow or vanish.
     """
 
@@ -83,20 +104,26 @@ class Centers:
         return found.labels[: len(values)] if sound else None
 
     def labels(self, values: NDArray) -> NDArray:
-        labels = self.unchecked_labels(values)
+        labels = None if gaps_in(values) else self.unchecked_labels(values)
         return self.nearest(values).labels if labels is None else labels
 
-    def nearest(self, values: NDArray) -> Nearest:
-        values, n = self._widened(values), len(values)
+    def nearest(self, values: NDArray, scaled: bool = True) -> Nearest:
+        """Partial distances that are not `scaled` change by no more than the centres move, as bounds need."""
+        values, n, gaps = self._widened(values), len(values), gaps_in(values)
         found = _outputs(n, n, values.dtype)
-        if not self.screens(values.dtype) or math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS)):
-            nearest.find_nearest(values, self._layout(layouts.for_distances, values.dtype), *found)
+        if gaps or not self.screens(values.dtype) or math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS)):
+            nearest.find_nearest(values, self._layout(layouts.for_distances, values.dtype), *found, gaps, scaled)
         return Nearest(found.labels[:n], found.best[:n], found.second[:n])
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
         table, padded = self._table(values), self._layout(layouts.like_table, np.float64)
         weights = or_no_weights(weights)
+        if gaps_in(values):
+            values, by_feature = self._widened(values), self._table(values)
+            fours, given = self._layout(layouts.for_distances, values.dtype), NO_LABELS if labels is None else labels
+            objective = add_partial_rows(values, weights, given, fours, padded, table, by_feature)
+            return self._sums(table, objective, by_feature)
         if labels is not None:
             return self._sums(table, adding.add_rows(values, weights, labels, padded, table))
         values = self._widened(values)
@@ -115,34 +142,40 @@ class Centers:
         return self._fuzzy_sums(frozen(values.astype(np.float64)), weights, m)
 
     def _fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
-        table = self._table(values)
+        table, by_feature = self._table(values), self._table(values) if gaps_in(values) else None
         weights, objective = or_no_weights(weights), 0.0
-        if self.multiplies(values.dtype):
+        if by_feature is None and self.multiplies(values.dtype):
             described, left = self._layout(layouts.for_products, values.dtype), np.ones(len(values), bool)
             objective = fuzzy_products.add_fuzzy_rows(values, weights, *described, float(m), table, left)
             if not left.all():
                 values, weights = frozen(values[left]), frozen(weights[left]) if weights.size else weights
         if len(values):
             fours, padded = (self._layout(make, values.dtype) for make in (layouts.for_distances, layouts.like_table))
-            objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table)
-        return self._sums(table, objective)
+            objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table, by_feature)
+        return self._sums(table, objective, by_feature)
 
     def membership_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
         """Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres."""
         values, sums = self._widened(values, m), np.zeros(4)
         fours = self._layout(layouts.for_distances, values.dtype)
-        add_membership_sums(values, or_no_weights(weights), fours, self.k, float(m), sums)
+        add_membership_sums(values, or_no_weights(weights), fours, self.k, float(m), sums, gaps_in(values))
         return sums
 
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
         values = self._widened(values)
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
-        fuzzy.tabulate(values, self._layout(layouts.for_distances, values.dtype), float(m), out)
+        fuzzy.tabulate(values, self._layout(layouts.for_distances, values.dtype), float(m), out, gaps_in(values))
         return out
 
     def distances(self, values: NDArray, out: NDArray | None = None) -> NDArray:
         """Unsquared, from every row to every centre."""
         return self.memberships(values, 0, out)
+
+    def filled(self, values: NDArray) -> NDArray:
+        """The rows, with their nearest centre's values in their gaps."""
+        if not gaps_in(values):
+            return values
+        return np.where(np.isnan(values), self.points.astype(values.dtype)[self.labels(values)], values)
 
     def _widened(self, values: NDArray, m: float = 0.0) -> NDArray:
         """The rows in a dtype that holds their squared distances to these centres, and uᵐ if m is given."""
@@ -159,9 +192,10 @@ class Centers:
         zeros = scratch.py_func if values.size > 2**16 else np.zeros  # For few rows, aligning costs more than it saves.
         return zeros(self.k * layouts.table_stride(self.d), np.float64).reshape(self.k, -1)
 
-    def _sums(self, table: NDArray, objective: float) -> Sums:
+    def _sums(self, table: NDArray, objective: float, by_feature: NDArray | None = None) -> Sums:
         """A row of the kernels' table has the residuals, padding, and then a quad of the weight and the count."""
-        return Sums(table[:, : self.d], table[:, -4], table[:, -3], objective)
+        by_feature = None if by_feature is None else by_feature[:, : self.d]
+        return Sums(table[:, : self.d], table[:, -4], table[:, -3], objective, by_feature)
 
     def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
         if (layout := self._layouts.get((make, dtype))) is None:

@@ -19,7 +19,7 @@ ceil = unary("ceil")
 
 
 def feature_ranges(values: NDArray) -> tuple[NDArray, NDArray]:
-    """The minimum and maximum of each feature."""
+    """The minimum and maximum of each feature, gaps aside."""
     # Several rows side by side fill the vectors, however few the features.
     d = values.shape[1]
     shape = (math.lcm(d, 128 if d < 128 else 16) // d, d)
@@ -44,7 +44,8 @@ def _widen_range(values: NDArray, low: NDArray, high: NDArray) -> None:
             store(low, at, least)
             store(high, at, most)
     for at in range(len(values) - n * period):
-        low[at], high[at] = min(low[at], values[n * period + at]), max(high[at], values[n * period + at])
+        last = values[n * period + at]
+        low[at], high[at] = last if last < low[at] else low[at], last if last > high[at] else high[at]
 
 
 @inlined
@@ -61,7 +62,7 @@ def zero_counts(n_cells: int) -> NDArray:
 def count_cells(
     values: NDArray, positions: NDArray, scale: NDArray, runs: NDArray, counts: NDArray, ends: NDArray, rows: NDArray
 ) -> None:
-    """Count each value x in the cell numbered ⌈x · scale⌉.
+    """Count each value x in the cell numbered ⌈x · scale⌉, and each gap in its feature's lowest cell.
 
     `runs` has a row for each feature: its lowest cell's number and index, and how many cells it has.
     """

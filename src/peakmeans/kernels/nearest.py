@@ -21,7 +21,7 @@ from peakmeans.kernels.simd.vectors import (
     store,
     total,
 )
-from peakmeans.kernels.tiles import four_distances, load_tiles, scratch
+from peakmeans.kernels.tiles import four_distances, load_tiles, partial_scales, scratch
 
 #: Rows are labelled and then summed this many at a time, while they are still in cache.
 STRIP = 128
@@ -40,26 +40,36 @@ def rank(distance: Any, centre: int, label: Any, least: Any, next_least: Any) ->
 
 
 @inlined
-def _label(values: NDArray, first: int, fours: NDArray, tile: NDArray) -> Any:
+def label_tile(zero: Any, tile: NDArray, fours: NDArray, gaps: Any) -> Any:
     """For a broad vector of rows: the labels and the two least squared distances."""
-    zero = broad(values)
-    load_tiles(values, first, lanes(zero), tile, lanes(zero))
     found = zero, fill(zero, np.inf), fill(zero, np.inf)
     for four in range(len(fours)):
-        a, b, c, e = four_distances(zero, tile, np.intp(0), lanes(zero), fours, four)
+        a, b, c, e = four_distances(zero, tile, np.intp(0), lanes(zero), fours, four, gaps)
         found = rank(b, 4 * four + 1, *rank(a, 4 * four, *found))
         found = rank(e, 4 * four + 3, *rank(c, 4 * four + 2, *found))
     return found
 
 
+@inlined
+def _label(values: NDArray, first: int, fours: NDArray, tile: NDArray, gaps: Any) -> Any:
+    zero = broad(values)
+    load_tiles(values, first, lanes(zero), tile, lanes(zero))
+    return label_tile(zero, tile, fours, gaps)
+
+
 @kernel
-def find_nearest(values: NDArray, fours: NDArray, labels: NDArray, best: NDArray, second: NDArray) -> None:
+def find_nearest(
+    values: NDArray, fours: NDArray, labels: NDArray, best: NDArray, second: NDArray, gaps: Any, scaled: bool
+) -> None:
     """Write each row's label and two least squared distances."""
     n, d = values.shape
     rows = lanes(broad(values))
     tile = scratch(d * rows, values.dtype)
     for first in range(0, n, rows):
-        label, least, next_least = _label(values, first, fours, tile)
+        label, least, next_least = _label(values, first, fours, tile, gaps)
+        if gaps is not None and scaled:
+            scale = partial_scales(broad(values), tile, np.intp(0), rows, d)
+            least, next_least = least * scale, next_least * scale
         store(labels, first, label)
         store(best, first, least)
         store(second, first, next_least)
@@ -72,7 +82,7 @@ def find_labels(values: NDArray, fours: NDArray, labels: NDArray) -> float:
     errors = broad(values)
     tile = scratch(d * lanes(errors), values.dtype)
     for first in range(0, n, lanes(errors)):
-        label, least, _ = _label(values, first, fours, tile)
+        label, least, _ = _label(values, first, fours, tile, None)
         store(labels, first, label)
         errors = errors + least
     return total(errors)
@@ -98,7 +108,7 @@ def add_to_nearest(values: NDArray, weights: NDArray, fours: NDArray, centres: N
     for start in range(0, n, STRIP):
         stop = min(start + STRIP, n)
         for first in range(start, stop, rows):
-            label, least, _ = _label(values, first, fours, tile)
+            label, least, _ = _label(values, first, fours, tile, None)
             store(labels, first - start, label + copy)
             store(best, first - start, least)
         if not plain:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.simd.vectors import (
     add_to,
     fill,
@@ -18,6 +21,7 @@ from peakmeans.kernels.simd.vectors import (
     maximum,
     minimum,
     quad,
+    select,
     store,
     total,
 )
@@ -51,35 +55,58 @@ def magnitude(values: NDArray) -> float:
 
 
 def shifted_moments(values: NDArray, weights: NDArray) -> NDArray:
-    """Five numbers for each feature: the first row's value s, Σ w (x − s), Σ w (x − s)², the minimum and maximum."""
-    d = values.shape[1]
-    table = np.zeros((5, (d + 3) // 4 * 4))
+    """Seven numbers for each feature: its first value s, Σ w (x − s), Σ w (x − s)², the minimum, the maximum and,
+    only if the rows have gaps, the weight and the number of those that have the feature.
+    """
+    d, gaps = values.shape[1], gaps_in(values)
+    table = np.zeros((7, (d + 3) // 4 * 4))
     table[3], table[4] = np.inf, -np.inf
-    if len(values):
+    if gaps:
+        _first_values(values, table[0])
+    elif len(values):
         table[0, :d] = values[0]
-    _add_moments(values, weights, table)
+    _add_moments(values, weights, table, gaps)
     return table[:, :d]
 
 
 @kernel
-def _add_moments(values: NDArray, weights: NDArray, table: NDArray) -> None:
-    """`table` has rows for a shift s, Σ w (x − s), Σ w (x − s)², the minima and the maxima, in whole quads."""
+def _first_values(values: NDArray, out: NDArray) -> None:
+    for feature in range(values.shape[1]):
+        for row in range(len(values)):
+            if not np.isnan(values[row, feature]):
+                out[feature] = values[row, feature]
+                break
+
+
+@kernel
+def _add_moments(values: NDArray, weights: NDArray, table: NDArray, gaps: Any) -> None:
+    """`table` has the rows of `shifted_moments`, in whole quads."""
     n, d = values.shape
     stride, four = table.shape[1], quad(0.0, 0.0, 0.0, 0.0)
     for start in range(0, n, 64):
         for feature in range(0, d, 4):
             shift, low = load_as(four, table, feature), load_as(four, table, 3 * stride + feature)
             high = load_as(four, table, 4 * stride + feature)
-            first = second = four
+            first = second = weight = count = four
             for row in range(start, min(start + 64, n)):
                 x = load_some(four, values, row * d + feature, min(4, d - feature))
-                weighted = (x - shift) * weights[np.uintp(row)] if weights.size else x - shift
-                first, second = first + weighted, fma(weighted, x - shift, second)
+                offset = x - shift
+                if gaps is not None:
+                    offset, present = select(x != x, four, offset), select(x != x, four, fill(four, 1.0))
+                    weight, count = (
+                        fma(present, weights[np.uintp(row)] if weights.size else 1.0, weight),
+                        count + present,
+                    )
+                weighted = offset * weights[np.uintp(row)] if weights.size else offset
+                first, second = first + weighted, fma(weighted, offset, second)
                 low, high = minimum(x, low), maximum(x, high)
             add_to(table, stride + feature, first)
             add_to(table, 2 * stride + feature, second)
             store(table, 3 * stride + feature, low)
             store(table, 4 * stride + feature, high)
+            if gaps is not None:
+                add_to(table, 5 * stride + feature, weight)
+                add_to(table, 6 * stride + feature, count)
 
 
 @kernel

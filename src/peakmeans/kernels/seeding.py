@@ -66,7 +66,7 @@ def add_seeds(values: NDArray, weights: NDArray, closest: NDArray, draws: NDArra
         for t in range(count):
             before, weight = load(closest, t * width), load(weights, t * width)
             for four in range(trials // 4):
-                distances = four_distances(fill(values, 0.0), tiles, t * size, width, fours, four)
+                distances = four_distances(fill(values, 0.0), tiles, t * size, width, fours, four, None)
                 for i in range(4):
                     trial, nearer = 4 * four + i, minimum(distances[i], before)
                     store(after, (t * trials + trial) * width, nearer)

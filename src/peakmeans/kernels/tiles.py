@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from peakmeans.kernels.compiling import allocating, inlined, kernel
 from peakmeans.kernels.simd.emitting import WIDE_BYTES
 from peakmeans.kernels.simd.shuffles import load_columns
-from peakmeans.kernels.simd.vectors import fma, item, keep_rolled, lanes, load_as, prefetch, store
+from peakmeans.kernels.simd.vectors import fill, fma, item, keep_rolled, lanes, load_as, prefetch, select, store
 
 
 @inlined
@@ -67,15 +67,34 @@ def load_tiles(values: NDArray, first: int, count: int, tile: NDArray, step: int
 
 
 @inlined
-def _add_square(gap: Any, sums: Any) -> Any:
-    return fma(gap, gap, sums)
+def _add_square(x: Any, centre: float, sums: Any, gaps: Any) -> Any:
+    added = fma(x - centre, x - centre, sums)
+    return added if gaps is None else select(x != x, sums, added)
 
 
 @inlined
-def four_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray, four: int) -> Any:
+def count_present(zero: Any, tile: NDArray, at: int, step: int, d: int) -> Any:
+    """How many features each of a tile's rows has."""
+    count = zero
+    for feature in range(d):
+        keep_rolled()
+        x = load_as(zero, tile, at + feature * step)
+        count = select(x != x, count, count + 1.0)
+    return count
+
+
+@inlined
+def partial_scales(zero: Any, tile: NDArray, at: int, step: int, d: int) -> Any:
+    """For each of a tile's rows, d over the number of features that it has."""
+    return fill(zero, d) / count_present(zero, tile, at, step, d)
+
+
+@inlined
+def four_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray, four: int, gaps: Any) -> Any:
     """Squared distances from a tile's rows to the centres `fours[four]`, a features × 4 block, as vectors like `zero`.
 
     Differences are squared directly. The shorter ‖x‖² − 2x·v + ‖v‖² would lose data far from the origin.
+    With `gaps`, the sums are over the features that a row has, and are not yet scaled.
     """
     d = fours.shape[1]
     a = b = c = e = zero
@@ -83,18 +102,22 @@ def four_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray,
         keep_rolled()
         x = load_as(zero, tile, at + feature * step)
         centre = 4 * (four * d + feature)
-        a = _add_square(x - item(fours, centre), a)
-        b = _add_square(x - item(fours, centre + 1), b)
-        c = _add_square(x - item(fours, centre + 2), c)
-        e = _add_square(x - item(fours, centre + 3), e)
+        a = _add_square(x, item(fours, centre), a, gaps)
+        b = _add_square(x, item(fours, centre + 1), b, gaps)
+        c = _add_square(x, item(fours, centre + 2), c, gaps)
+        e = _add_square(x, item(fours, centre + 3), e, gaps)
     return a, b, c, e
 
 
 @inlined
-def all_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray, table: NDArray) -> None:
+def all_distances(zero: Any, tile: NDArray, at: int, step: int, fours: NDArray, table: NDArray, gaps: Any) -> None:
     """Write a vector of squared distances for each centre. `table` is laid out like `tile`."""
+    scale = zero if gaps is None else partial_scales(zero, tile, at, step, fours.shape[1])
     for four in range(fours.shape[0]):
-        store_four(table, at + 4 * four * step, step, four_distances(zero, tile, at, step, fours, four))
+        a, b, c, e = four_distances(zero, tile, at, step, fours, four, gaps)
+        if gaps is not None:
+            a, b, c, e = a * scale, b * scale, c * scale, e * scale
+        store_four(table, at + 4 * four * step, step, (a, b, c, e))
 
 
 @kernel

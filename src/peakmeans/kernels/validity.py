@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels.compiling import kernel
+from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.simd.power import exp2, log2
 from peakmeans.kernels.simd.vectors import (
     add_to,
@@ -29,7 +30,9 @@ from peakmeans.kernels.tiles import all_distances, load_tile, scratch
 
 
 @kernel
-def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: int, m: float, sums: NDArray) -> None:
+def add_membership_sums(
+    values: NDArray, weights: NDArray, fours: NDArray, k: int, m: float, sums: NDArray, gaps: Any
+) -> None:
     """Add Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres, to the four `sums`.
 
     In the terms of `fuzzy.py`, uᵢ = tᵢ / S. So each is a sum over tᵢ, scaled once S is known, and no uᵢ is formed.
@@ -40,7 +43,7 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
     by_row, found = np.empty((5, width)), quad(0.0, 0.0, 0.0, 0.0)
     for first in range(0, n, width):
         load_tile(values, first, tile, np.intp(0), width)
-        all_distances(fill(values, 0.0), tile, np.intp(0), width, fours, table)
+        all_distances(fill(values, 0.0), tile, np.intp(0), width, fours, table, gaps)
         least = load(table, 0)
         for centre in range(1, k):
             least = minimum(least, load(table, centre * width))
@@ -68,21 +71,31 @@ def add_membership_sums(values: NDArray, weights: NDArray, fours: NDArray, k: in
     add_to(sums, 0, found)
 
 
+@inlined
+def _add_square(offset: Any, squares: Any, lacking: Any, gaps: Any) -> Any:
+    if gaps is None:
+        return fma(offset, offset, squares), lacking
+    absent = offset != offset
+    return select(absent, squares, fma(offset, offset, squares)), select(absent, lacking + 1.0, lacking)
+
+
 @kernel
-def add_scatter(values: NDArray, weights: NDArray, labels: NDArray, means: NDArray, sums: NDArray) -> None:
+def add_scatter(values: NDArray, weights: NDArray, labels: NDArray, means: NDArray, sums: NDArray, gaps: Any) -> None:
     """Add w ‖x − mean‖ and w ‖x − mean‖² to each label's row of `sums`, in float64 whatever the rows' dtype."""
     n, d = values.shape
     whole, four = d & -4, quad(0.0, 0.0, 0.0, 0.0)
     for row in range(n):
         label = np.uintp(labels[row])
-        x, mean, squares = row * d, np.intp(label) * d, four
+        x, mean, squares, lacking = row * d, np.intp(label) * d, four, four
         for feature in range(0, whole, 4):
-            gap = load_as(four, values, x + feature) - load_as(four, means, mean + feature)
-            squares = fma(gap, gap, squares)
+            offset = load_as(four, values, x + feature) - load_as(four, means, mean + feature)
+            squares, lacking = _add_square(offset, squares, lacking, gaps)
         if whole < d:
-            gap = load_some(four, values, x + whole, d - whole) - load_some(four, means, mean + whole, d - whole)
-            squares = fma(gap, gap, squares)
+            offset = load_some(four, values, x + whole, d - whole) - load_some(four, means, mean + whole, d - whole)
+            squares, lacking = _add_square(offset, squares, lacking, gaps)
         square, weight = total(squares), weights[row] if weights.size else 1.0
+        if gaps is not None:
+            square *= d / (d - total(lacking))
         sums[label, 0] += weight * math.sqrt(square)
         sums[label, 1] += weight * square
 
@@ -101,7 +114,7 @@ def mean_distances(
     tile, table = scratch(d * width, probes.dtype), scratch(4 * len(fours) * width, probes.dtype)
     for first in range(0, n, width):
         load_tile(probes, first, tile, np.intp(0), width)
-        all_distances(fill(probes, 0.0), tile, np.intp(0), width, fours, table)
+        all_distances(fill(probes, 0.0), tile, np.intp(0), width, fours, table, None)
         own, other = fill(probes, 0.0), fill(probes, np.inf)
         home = load_some(own, groups, first, min(width, n - first))
         for group in range(len(ends)):

@@ -73,7 +73,7 @@ class Labeller:
             self._count_outside(frozen(rows), counts)
             results = {"label": labels}
         else:
-            block = prepare(rows, None, self.dtype, not np.may_share_memory(rows, values))
+            block = prepare(rows, None, self.dtype, not np.may_share_memory(rows, values), space.partial)
             # The ranges are in the data's units, except that the cosine metric knows only unit vectors.
             self._count_outside(block.values, None if space.spherical else counts)
             block = block.through(space.view)

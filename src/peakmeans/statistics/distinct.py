@@ -10,6 +10,11 @@ from peakmeans.engine.job import Statistic
 from peakmeans.statistics.lowest import KeyedRows
 
 
+def filled(values: NDArray, fill: NDArray | None) -> NDArray:
+    """The rows with each feature's value of `fill` in its gaps."""
+    return values if fill is None else np.where(np.isnan(values), fill.astype(values.dtype), values)
+
+
 def first_distinct(values: NDArray, count: int) -> NDArray:
     """The indices of the first `count` distinct rows, or of as many as there are."""
     seen = 2 * count + 16
@@ -22,16 +27,16 @@ def first_distinct(values: NDArray, count: int) -> NDArray:
 
 
 class DistinctRows(Statistic[KeyedRows]):
-    """The first `count` distinct rows of positive weight."""
+    """The first `count` distinct rows of positive weight, once `fill` is in their gaps."""
 
     name, cost = "distinct rows", 200
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, fill: NDArray | None = None) -> None:
+        self.count, self.fill = count, fill
 
     def summarize(self, block: Block) -> KeyedRows:
         block = block.with_positive_weight()
-        index = first_distinct(block.values, self.count)
+        index = first_distinct(filled(block.values, self.fill), self.count)
         positions = block.positions()[index]
         weights = np.ones(len(index)) if block.weights is None else block.weights[index]
         return KeyedRows(positions, positions, weights, block.values[index])
@@ -39,4 +44,4 @@ class DistinctRows(Statistic[KeyedRows]):
     def merge(self, left: KeyedRows, right: KeyedRows) -> KeyedRows:
         both = KeyedRows(*map(np.concatenate, zip(left, right, strict=True)))
         both = both.at(np.argsort(both.positions))
-        return both.at(first_distinct(both.values, self.count))
+        return both.at(first_distinct(filled(both.values, self.fill), self.count))

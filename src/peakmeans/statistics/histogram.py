@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import count_gaps, gaps_in
 from peakmeans.kernels.histogram import TOLERANCE, count_cells, feature_ranges, pour, zero_counts
 
 CELLS_PER_BIN = 20
@@ -95,6 +96,8 @@ class HistogramOf(Statistic[Histogram | None]):
         cells = histogram.cells
         positions = block.positions() if self.extremes else _NO_POSITIONS
         count_cells(values, positions, _scale(histogram.exponent), cells.runs, cells.counts, cells.ends, cells.rows)
+        if gaps_in(block.values):
+            cells.counts[cells.runs[:, 1]] -= count_gaps(values)[1]
         return histogram
 
     def merge(self, left: Histogram | None, right: Histogram | None) -> Histogram | None:
@@ -108,8 +111,8 @@ class HistogramOf(Statistic[Histogram | None]):
         return merged
 
     def _empty(self, n_rows: int, low: NDArray, high: NDArray) -> Histogram:
-        exponent = grid_exponent(low, high, self.most_bins)
-        bounds = np.array([low, high])
+        bounds = np.where(low <= high, [low, high], 0)  # A feature may have no value in these rows.
+        exponent = grid_exponent(bounds[0], bounds[1], self.most_bins)
         lowered = np.minimum(bounds * (1 - TOLERANCE), bounds * (1 + TOLERANCE))
         first, last = np.ceil(lowered * _scale(exponent))
         return Histogram(n_rows, low, high, exponent, Cells.empty(first, last, self.extremes))

@@ -11,6 +11,7 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.centers import or_no_weights
+from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.scans import shifted_moments
 
 STRIP_VALUES = 2**18
@@ -21,7 +22,7 @@ class Moments:
     #: Rows of positive weight. The other figures describe these.
     n_rows: int
     n_skipped: int
-    #: How many skipped rows lack each feature.
+    #: How many rows lack each feature.
     missing: NDArray
     weight: float
     mean: NDArray
@@ -29,16 +30,21 @@ class Moments:
     scatter: NDArray
     low: NDArray
     high: NDArray
+    #: Rows of positive weight that have some features but not all, whether they were kept or skipped.
+    n_incomplete: int
+    #: For each feature, the weight and the number of the rows that have it.
+    feature_weights: NDArray
+    feature_counts: NDArray
 
     @property
     def variance(self) -> NDArray:
-        """Of each feature, over the total weight."""
-        return (self.scatter if self.scatter.ndim == 1 else self.scatter.diagonal()) / self.weight
+        """Of each feature, over the weight of the rows that have it."""
+        return (self.scatter if self.scatter.ndim == 1 else self.scatter.diagonal()) / self.feature_weights
 
     @property
-    def unbiased(self) -> float:
-        """The factor that turns a variance over n into one over n − 1."""
-        return self.n_rows / max(self.n_rows - 1, 1)
+    def unbiased(self) -> NDArray:
+        """For each feature, the factor that turns a variance over n into one over n − 1."""
+        return self.feature_counts / np.maximum(self.feature_counts - 1, 1)
 
 
 class MomentsOf(Statistic[Moments]):
@@ -53,27 +59,34 @@ class MomentsOf(Statistic[Moments]):
         missing = np.zeros(d, np.int64) if block.missing is None else block.missing
         block = block.with_positive_weight()
         values, weights = block.values, block.weights
-        shift, first, second, low, high = shifted_moments(values, or_no_weights(weights))
+        shift, first, second, low, high, present, counts = shifted_moments(values, or_no_weights(weights))
         weight = float(len(values) if weights is None else weights.sum())
-        offset = first / (weight or 1)
+        if not gaps_in(values):
+            present[:], counts[:] = weight, len(values)
+        offset = first / np.where(present, present, 1)
         mean = shift + offset
         scatter = _scatter_matrix(block, mean) if self.pairs else np.maximum(second - first * offset, 0)
-        return Moments(len(values), n_skipped, missing, weight, mean, scatter, low, high)
+        return Moments(
+            len(values), n_skipped, missing, weight, mean, scatter, low, high, block.n_incomplete, present, counts
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def merge(self, left: Moments, right: Moments) -> Moments:
-        weight, gap = left.weight + right.weight, right.mean - left.mean
-        share = right.weight / (weight or 1)
-        between = (np.outer(gap, gap) if self.pairs else gap * gap) * (left.weight * share)
+        present, gap = left.feature_weights + right.feature_weights, right.mean - left.mean
+        share = right.feature_weights / np.where(present, present, 1)
+        between = (np.outer(gap, gap) if self.pairs else gap * gap) * (left.feature_weights * share)
         return Moments(
             left.n_rows + right.n_rows,
             left.n_skipped + right.n_skipped,
             left.missing + right.missing,
-            weight,
+            left.weight + right.weight,
             left.mean + gap * share,
             left.scatter + right.scatter + between,
             np.minimum(left.low, right.low),
             np.maximum(left.high, right.high),
+            left.n_incomplete + right.n_incomplete,
+            present,
+            left.feature_counts + right.feature_counts,
         )
 
 

@@ -16,6 +16,7 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.engine.plans import Plan
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.histogram import find_buckets, splitter_table
 from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample, SampleOf, uniform_draws
@@ -46,7 +47,9 @@ class _Buckets(Statistic[tuple[NDArray, list[KeyedRows]]]):
         self.splitters = splitter_table(splitters.real, splitters.imag)
 
     def summarize(self, block: Block) -> tuple[NDArray, list[KeyedRows]]:
-        column = frozen(block.values[:, self.feature].astype(np.float64))
+        if gaps_in(block.values):
+            block = block.only(~np.isnan(np.asarray(block.values[:, self.feature])))
+        column = frozen(np.array(block.values[:, self.feature], np.float64))
         buckets = np.zeros(len(column), np.int64)
         find_buckets(column, block.positions(), frozen(self.splitters), buckets)
         wanted = replace(block, values=column[:, None]).only(self.live[buckets])
@@ -59,9 +62,10 @@ class _Buckets(Statistic[tuple[NDArray, list[KeyedRows]]]):
 
 
 def rows_reaching(targets: NDArray, feature: int, sample: Sample) -> Plan[NDArray]:
-    """For each target, the position of the first row at which the running weight reaches it."""
+    """For each target, the position of the first row at which the running weight reaches it. Gaps do not count."""
     head = sample.head(max(FIRST_SPLITTERS, HELD_PER_RANK * len(targets)))
     splitters = np.sort(_keys(head.values[:, feature], head.positions))
+    splitters = splitters[~np.isnan(splitters)]
     live = np.ones(len(splitters) + 1, bool)
     for seed in itertools.count():
         sampler = EvenSample(max(HELD_ROWS, HELD_PER_RANK * len(targets)), seed)

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.engine.block import Block, prepare
+from peakmeans.engine.block import Block, WithGaps, prepare
 from peakmeans.engine.dataset import Dataset
 from peakmeans.kernels.scans import draw_uniform
-from peakmeans.statistics.distinct import first_distinct
+from peakmeans.statistics.distinct import filled, first_distinct
 from peakmeans.statistics.lowest import KeyedRows, LowestRows
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
@@ -45,6 +45,8 @@ class Sample:
     positions: NDArray
     #: Whether the sample is all the rows of positive weight.
     complete: bool
+    #: If the data has gaps, a typical value of each feature, for when a row is to become a centre.
+    fill: NDArray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,11 +54,16 @@ class Sample:
     @cached_property
     def block(self) -> Block:
         """The rows, ready for the kernels."""
-        return prepare(self.values, self.weights, self.values.dtype)
+        return prepare(self.values, self.weights, self.values.dtype, partial=self.fill is not None)
+
+    @cached_property
+    def without_gaps(self) -> Sample:
+        """The same rows, with `fill` in their gaps."""
+        return replace(self, values=filled(self.values, self.fill), fill=None)
 
     @cached_property
     def dataset(self) -> Dataset:
-        return Dataset.of(self.values, self.weights)
+        return Dataset.of(self.values, self.weights).through(None if self.fill is None else WithGaps())
 
     @property
     def row_weights(self) -> NDArray:
@@ -64,13 +71,15 @@ class Sample:
 
     def head(self, count: int, distinct: int = 0) -> Sample:
         """The first `count` rows; or all, if fewer than `distinct` of those differ."""
-        if count >= len(self) or (distinct and len(first_distinct(self.values[:count], distinct)) < distinct):
+        if count >= len(self):
+            return self
+        if distinct and len(first_distinct(filled(self.values[:count], self.fill), distinct)) < distinct:
             return self
         weights = self.weights
         if weights is not None:
             # Heavy rows come first, so the head is itself a priority sample: all but the heaviest count alike.
             weights = np.maximum(weights[:count], weights[count:].sum() / count)
-        return Sample(self.values[:count], weights, self.positions[:count], False)
+        return Sample(self.values[:count], weights, self.positions[:count], False, self.fill)
 
     def extended(self, more: Sequence[KeyedRows], own_weights: NDArray) -> Sample:
         """With further rows, and `own_weights` for the present ones. A row of weight 0 is dropped."""
@@ -116,4 +125,4 @@ class SampleOf(LowestRows):
         complete = len(keys) < self.count and self._highest_draw >= 1
         if len(keys) == self.count:
             positions, weights, values = positions[:-1], np.maximum(weights[:-1], 1 / keys[-1]), values[:-1]
-        return Sample(values, None if (weights == weights[:1]).all() else weights, positions, complete)
+        return Sample(np.asarray(values), None if (weights == weights[:1]).all() else weights, positions, complete)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
-from peakmeans.kernels.centers import Centers, Sums
+from peakmeans.kernels.centers import Centers, Sums, weights_by_feature
 
 #: Memberships are compared this many at a time, so that no n × k matrix exists.
 STRIP_CELLS = 2**16
@@ -28,36 +27,47 @@ class Totals:
     counts: NDArray
     #: Σ w ‖x − v‖².
     objective: float
+    #: As in `Sums`: each cluster's weight in each feature, if any row had gaps.
+    feature_weights: NDArray | None = None
     #: False where rows far from any boundary were assumed, not known, to have kept their clusters.
     exact: bool = True
 
     def means(self) -> NDArray:
-        """A cluster with no weight keeps its centre."""
-        weights = self.weights
-        return self.centers + self.residuals / np.where(weights > 0, weights, np.inf)[:, None]
+        """A cluster with no weight keeps its centre, and one with no value in a feature keeps that part of it."""
+        weights = weights_by_feature(self)
+        return self.centers + self.residuals / np.where(weights > 0, weights, np.inf)
 
     def plus(self, other: Totals | Sums, times: float = 1.0) -> Totals:
         """Add sums that were taken about the same centres."""
-        return Totals(
+        added = Totals(
             self.centers,
             self.residuals + times * other.residuals,
             self.weights + times * other.weights,
             self.counts + times * other.counts,
             self.objective + times * other.objective,
         )
+        if self.feature_weights is not None or other.feature_weights is not None:
+            before = weights_by_feature(self)
+            added.feature_weights = before + times * weights_by_feature(other)
+            emptied = np.abs(added.feature_weights) <= 1e-12 * np.abs(before)  # All that they have left is rounding.
+            added.residuals[emptied] = added.feature_weights[emptied] = 0
+        return added
 
     def about(self, centers: NDArray) -> Totals:
         """The sums of the same rows and memberships about other centres."""
         moves = centers - self.centers
-        pulled = moves * self.weights[:, None]
+        pulled = moves * weights_by_feature(self)
         objective = self.objective + float((moves * (pulled - 2 * self.residuals)).sum())
-        return Totals(centers, self.residuals - pulled, self.weights, self.counts, max(objective, 0.0))
+        return Totals(
+            centers, self.residuals - pulled, self.weights, self.counts, max(objective, 0.0), self.feature_weights
+        )
 
     def renumbered(self, order: NDArray) -> Totals:
         """With cluster `order[i]` as cluster i."""
         per_cluster = (self.centers, self.residuals, self.weights, self.counts)
         centers, residuals, weights, counts = (part[order] for part in per_cluster)
-        return Totals(centers, residuals, weights, counts, self.objective, self.exact)
+        by_feature = None if self.feature_weights is None else self.feature_weights[order]
+        return Totals(centers, residuals, weights, counts, self.objective, by_feature, self.exact)
 
 
 class SumsOf(Statistic[Sums]):
@@ -67,7 +77,7 @@ class SumsOf(Statistic[Sums]):
         self.centers, self.cost = Centers(centers), len(centers) + 4
 
     def merge(self, left: Sums, right: Sums) -> Sums:
-        return Sums(*map(operator.add, left, right))
+        return left.plus(right)
 
 
 class HardSums(SumsOf):

@@ -16,8 +16,9 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic, Together
 from peakmeans.engine.plans import Plan
 from peakmeans.errors import InputError
-from peakmeans.kernels.centers import Sums, or_no_weights
+from peakmeans.kernels.centers import Sums, or_no_weights, weights_by_feature
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.validity import add_scatter
 from peakmeans.methods.model import LabelSums, Model
 from peakmeans.statistics.sample import uniform_draws
@@ -70,8 +71,8 @@ class _Subject:
 
 
 def _scatter(block: Block, labels: NDArray, means: NDArray) -> NDArray:
-    sums = np.zeros((len(means), 2))
-    add_scatter(block.values, or_no_weights(block.weights), labels, frozen(np.ascontiguousarray(means)), sums)
+    sums, means = np.zeros((len(means), 2)), frozen(np.ascontiguousarray(means))
+    add_scatter(block.values, or_no_weights(block.weights), labels, means, sums, gaps_in(block.values))
     return sums
 
 
@@ -120,7 +121,9 @@ def assess(models: Sequence[Model], totals: Sequence[Totals] = ()) -> Plan[list[
     # About one of the means, so that a large constant feature leaves no rounding behind.
     means = totals[0].means()
     origin = means[totals[0].weights.argmax()]
-    mean = origin + np.average(means - origin, axis=0, weights=totals[0].weights)
+    weights = weights_by_feature(totals[0])
+    whole = weights.sum(axis=0)  # It is 0 for a feature that no row has.
+    mean = origin + ((means - origin) * weights).sum(axis=0) / np.where(whole, whole, 1)
     subjects = list(map(_Subject, models, totals))
     from_mean, lightest, findings = yield _Examination(subjects, mean)
     row_weight = _row_weight(lightest, totals[0])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
+from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.layouts import in_fours
 from peakmeans.kernels.validity import mean_distances
@@ -65,9 +66,13 @@ class Strata:
         values = values.astype(np.float64) if self.complete else values
         # With very many clusters the sample outgrows its size. Then only some rows are scored, against all of it.
         probes = slice(None, None, max(1, len(values) // SAMPLE_ROWS))
-        own, other = _mean_distances(values, groups, shares, sizes.cumsum(), probes, spherical)
         # A row is not its own neighbour, but its further copies are.
         neighbours = (1 - shares + np.maximum(weights - row_weight, 0) / self.weights[labels])[probes]
+        if np.isnan(values).any():
+            own, other, unmeasured = _mean_partial_distances(values, groups, shares, sizes.cumsum() - sizes, probes)
+            neighbours = np.where(neighbours - unmeasured > 1e-12, neighbours - unmeasured, np.nan)
+        else:
+            own, other = _mean_distances(values, groups, shares, sizes.cumsum(), probes, spherical)
         with np.errstate(divide="ignore", invalid="ignore"):
             own = own / neighbours
             widths = np.nan_to_num((other - own) / np.maximum(own, other))
@@ -82,3 +87,25 @@ def _mean_distances(
     out = np.empty((2, len(rows) + 16))
     mean_distances(rows, homes, in_fours(values, 0), shares.astype(values.dtype), ends, squared, out)
     return out[:, : len(rows)]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _mean_partial_distances(
+    values: NDArray, groups: NDArray, shares: NDArray, starts: NDArray, probes: slice
+) -> NDArray:
+    """The same over the features that two rows share; and the part of a probe's group that shares none with it."""
+    present = ~np.isnan(values)
+    has, rows = present.astype(np.float64), np.asarray(values, np.float64)
+    rows = np.where(present, rows - np.nansum(rows, axis=0) / has.sum(axis=0), 0)
+    # Σ x² + y² − 2xy over those features, as one product.
+    left, right = np.hstack([rows**2, has, rows]), np.hstack([has, rows**2, -2 * rows]).T
+    chosen, found = np.arange(len(values))[probes], []
+    for some in np.array_split(chosen, math.ceil(len(chosen) / 64)):
+        shared, at = matmul(has[some], has.T), np.arange(len(some))
+        squares = np.maximum(matmul(left[some], right), 0) * has.shape[1] / np.maximum(shared, 1)
+        squares[at, some] = 0
+        lengths, measured = (np.add.reduceat(part * shares, starts, axis=1) for part in (np.sqrt(squares), shared > 0))
+        means, home = lengths / measured, (at, groups[some])
+        means[home] = np.nan
+        found.append([lengths[home], np.fmin.reduce(means, axis=1), 1 - measured[home]])
+    return np.hstack(found)

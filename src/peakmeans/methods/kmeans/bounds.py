@@ -59,7 +59,7 @@ class BoundedSums(SumsOf):
         old = block.memo.get(self.slot)
         usable = isinstance(old, _Bounds) and len(old.labels) and len(old.centers) == self.centers.k
         if not usable or (bounds := self._update(block.values, old)) is None:
-            found = self.centers.nearest(block.values)
+            found = self.centers.nearest(block.values, scaled=False)
             bounds = _Bounds(self.centers.points, found.labels, *found.bounds(self.centers.d))
         block.memo.put(self.slot, bounds, bounds.labels.nbytes + 2 * bounds.upper.nbytes)
         return self.centers.hard_sums(block.values, block.weights, bounds.labels)
@@ -75,13 +75,13 @@ class BoundedSums(SumsOf):
         upper = (old.upper + drift.lengths.astype(values.dtype).take(old.labels)) * (1 + 3e-7)
         lower = (old.lower - float((drift.lengths if plain <= split else drift.calm_lengths).max())) * (1 - 3e-7)
         if split < plain:
-            found = drift.moved.nearest(values)
+            found = drift.moved.nearest(values, scaled=False)
             nearest, next_nearest = found.bounds(d)
             own = drift.movers[found.labels] == old.labels
             upper = np.where(own, nearest, upper)
             lower = np.minimum(lower, np.where(own, next_nearest, found._replace(second=found.best).bounds(d)[1]))
         doubtful, labels = np.flatnonzero(~(upper < lower)), old.labels.copy()
-        found = self.centers.nearest(frozen(values.take(doubtful, axis=0)))
+        found = self.centers.nearest(frozen(values.take(doubtful, axis=0)), scaled=False)
         labels[doubtful] = found.labels
         upper[doubtful], lower[doubtful] = found.bounds(d)
         return _Bounds(self.centers.points, labels, upper, lower)

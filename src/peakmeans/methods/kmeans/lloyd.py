@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from peakmeans.engine.plans import Plan
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import marked
 from peakmeans.methods.kmeans.bounds import BoundedSums
 from peakmeans.methods.kmeans.margins import Anchor, AnchorSums, BoundaryMoves, margins_of, reach
 from peakmeans.methods.loop import Geometry, Iteration, State
@@ -47,7 +48,7 @@ def _refill(totals: Totals) -> Plan[Totals]:
     farthest = FarthestRows(totals.centers, len(empty))
     rows = farthest.finish((yield farthest))
     rows = rows.at(np.flatnonzero(rows.keys < 0))
-    centers, values, weights = Centers(totals.centers), frozen(rows.values), frozen(rows.weights)
+    centers, values, weights = Centers(totals.centers), marked(rows.values), frozen(rows.weights)
     left = totals.plus(centers.hard_sums(values, weights), -1)
     return left.plus(centers.hard_sums(values, weights, empty[: len(values)].astype(np.int32)))
 
@@ -127,7 +128,7 @@ class BoundaryLloyd(Lloyd):
             return
         if self.overshoot or state.n_iter.bit_count() == 1 or variables["reach"] < variables["cut"]:
             head = self.sample.head(max(1024, int(64 / self.share))).block.values
-            margins = np.sort(margins_of(Centers(state.centers).nearest(head), d))
+            margins = np.sort(margins_of(Centers(state.centers).nearest(head, scaled=False), d))
             # Just under the quantile, so that a mass of equal rows at it stays out.
             variables["cut"] = float(margins[int(self.share * len(margins))]) * (1 - 1e-4)
             variables["margins"] = margins[:: max(1, len(margins) // 32)]

@@ -6,7 +6,6 @@ most the drift of the row's own centre plus the largest drift of another, so a w
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -54,7 +53,7 @@ class Anchor(NamedTuple):
     token: str
 
     def keep(self, block: Block) -> tuple[NDArray, _Boundary]:
-        found = self.centers.nearest(block.values)
+        found = self.centers.nearest(block.values, scaled=False)
         near = np.flatnonzero(margins_of(found, self.centers.d) < self.cut)
         weights = None if block.weights is None else block.weights[near]
         kept = _Boundary(self.token, frozen(block.values.take(near, axis=0)), weights, found.labels[near])
@@ -100,7 +99,7 @@ class BoundaryMoves(Statistic[Moves]):
         return self.recall(block.memo) or self._moves(self.anchor.keep(block)[1])
 
     def merge(self, left: Moves, right: Moves) -> Moves:
-        return Moves(Sums(*map(operator.add, left.sums, right.sums)), left.n_moved + right.n_moved)
+        return Moves(left.sums.plus(right.sums), left.n_moved + right.n_moved)
 
     def _moves(self, kept: _Boundary) -> Moves:
         labels, k = self.centers.labels(kept.values), self.centers.k

@@ -28,13 +28,16 @@ def prominent_peaks(counts: NDArray) -> NDArray:
 
 def peak_rows(sample: Sample, k: int) -> NDArray:
     """Up to `k` rows: those nearest the highest prominent peaks of the feature that has most."""
-    values, n = sample.values, len(sample)
-    if values.shape[1] > MAX_FEATURES:
-        values = values[:, np.argsort(-values[:256].var(axis=0, dtype=np.float64), kind="stable")[:MAX_FEATURES]]
-    columns = np.array(values.T, np.float64, order="C")
+    rows, n = sample.without_gaps.values, len(sample)
+    features: slice | NDArray = slice(None)
+    if rows.shape[1] > MAX_FEATURES:
+        features = np.argsort(-rows[:256].var(axis=0, dtype=np.float64), kind="stable")[:MAX_FEATURES]
+    columns = np.array(rows[:, features].T, np.float64, order="C")
     tail = int(TAIL * min(n, 1024))
     low, high = np.sort(columns[:, :1024], axis=1)[:, [tail, -1 - tail]].T[:, :, None]
     places = (columns - low) * ((BINS - 1) / np.where(high > low, high - low, 1)) + 1.5
+    if sample.fill is not None:
+        places[np.isnan(sample.values[:, features].T)] = -np.inf
     # The first and last cell take what lies outside, and are dropped.
     cells = places.clip(0, BINS + 1).astype(np.intp) + (BINS + 2) * np.arange(len(columns))[:, None]
     counts = np.bincount(cells.ravel(), minlength=(BINS + 2) * len(columns)).reshape(-1, BINS + 2)[:, 1:-1]
@@ -42,4 +45,4 @@ def peak_rows(sample: Sample, k: int) -> NDArray:
     feature = peaks.sum(axis=1).argmax()
     found = np.flatnonzero(peaks[feature])
     found = found[np.argsort(-counts[feature, found], kind="stable")][:k]
-    return sample.values[np.abs(places[feature] - (found[:, None] + 1.5)).argmin(axis=1)]
+    return rows[np.abs(places[feature] - (found[:, None] + 1.5)).argmin(axis=1)]

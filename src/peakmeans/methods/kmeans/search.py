@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from peakmeans.features.survey import Survey
 from peakmeans.kernels.centers import Centers
-from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.gaps import marked
 from peakmeans.methods.kmeans.prominent_peaks import peak_rows
 from peakmeans.methods.kmeans.swaps import FAIR_PART, SwapSearch
 from peakmeans.methods.loop import Geometry
@@ -79,7 +79,7 @@ def _stratified(sample: Sample, centers: NDArray, far: KeyedRows, weights: NDArr
     k, kernel = len(centers), Centers(centers)
     labels, best, _ = kernel.nearest(sample.block.values)
     own = np.where((best <= -far.keys[-1]) & ~np.isin(sample.positions, far.positions), sample.row_weights, 0)
-    rest = weights - np.bincount(kernel.labels(frozen(far.values)), far.weights, k)
+    rest = weights - np.bincount(kernel.labels(marked(far.values)), far.weights, k)
     held = np.bincount(labels, own, k)
     # A cluster too small for the sample is represented by its centre.
     unseen = np.flatnonzero((held == 0) & (rest > 0))
@@ -111,7 +111,7 @@ def reconsider(survey: Survey, totals: Totals, far: KeyedRows, seed: int) -> tup
         )
     # The far rows' errors are known exactly. A gain among the others may be the sample's noise, unless it is large.
     far_before, far_after = (
-        Centers(t.centers).nearest(frozen(far.values)).best.dot(far.weights) for t in (before, after)
+        Centers(t.centers).nearest(marked(far.values)).best.dot(far.weights) for t in (before, after)
     )
     gain, noise = before.objective - after.objective, 1.0 / np.sqrt(len(rows))
     certain = abs(far_before - far_after) >= gain > LEAST_GAIN * before.objective

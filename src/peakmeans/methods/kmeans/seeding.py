@@ -18,7 +18,7 @@ WORK_PER_CALL = 2e9
 
 def greedy_seeds(sample: Sample, k: int, rng: np.random.Generator, given: NDArray | None = None) -> NDArray:
     """`k` centres: the given ones, then rows of the sample. Fewer if it runs out of distinct rows."""
-    values, n = sample.block.values, len(sample)
+    values, n = sample.without_gaps.block.values, len(sample)
     weights = padded_column(1 if sample.weights is None else sample.weights / sample.weights.max(), values)
     if given is None or not len(given):
         running = np.cumsum(weights[:n], dtype=np.float64)

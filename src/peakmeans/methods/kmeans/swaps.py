@@ -101,7 +101,7 @@ class SwapSearch:
         """What a centre among the far rows would save, over what the least useful one saves; 0 if under `at_least`."""
         if len(centers) == 1:
             return 0.0
-        rows = Sample(far.values, far.weights, far.positions, False)
+        rows = Sample(far.values, far.weights, far.positions, False, self.sample.fill)
         grown = Centers(greedy_seeds(rows, len(centers) + 1, self.rng, centers))
         saving = -far.keys.dot(far.weights) - grown.hard_sums(rows.block.values, rows.block.weights).objective
         return float(saving / (self._losses(Centers(centers)).min() + 1e-12 * saving)) if saving > at_least else 0.0
@@ -127,7 +127,7 @@ class SwapSearch:
         np.maximum.at(highest, labels, scores)
         drawn, winners = np.zeros(k, np.intp), np.flatnonzero(scores == highest[labels])
         drawn[labels[winners]] = winners
-        nudges = 0.05 * (values[drawn[worst]] - centers[worst])
+        nudges = 0.05 * np.nan_to_num(np.asarray(values[drawn[worst]]) - centers[worst])
         grown = np.concatenate([centers, centers[worst] + nudges])
         grown[worst] -= nudges
         return grown
