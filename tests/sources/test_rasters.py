@@ -83,7 +83,7 @@ def test_every_container_gives_the_same_pixels(container, tmp_path, small_partit
 @pytest.mark.parametrize(
     ("dims", "feature_dim"),
     [
-        (("lat", "lon", "depth"), "depth"),
+        (("lat", "lon", "polarization"), "polarization"),
         (("channel", "a", "b"), "channel"),
         (("cell", "gene"), "gene"),
         (("y", "x"), None),

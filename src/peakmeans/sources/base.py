@@ -114,6 +114,8 @@ class Source(ABC):
     locations: tuple[Location, ...] = ()
     #: The row axes' names and coordinates, for labelled arrays.
     coordinates: Coordinates | None = None
+    #: The variable that `Options.mask` names, as an array, if the reader found it. `open_source` applies it.
+    named_mask: Any = None
 
     @property
     def n_features(self) -> int:
@@ -146,3 +148,18 @@ class Source(ABC):
     def covering(self, positions: Sequence[int]) -> Sequence[Partition]:
         """Disjoint partitions that hold the rows at these flat positions, and as little else as is cheap."""
         return [self.partitions[number] for number in cells_holding(self.grid, positions)]
+
+
+class WrappedSource(Source):
+    """Another source's rows, with something added by partitions of its own."""
+
+    def __init__(self, inner: Source) -> None:
+        for field in Source.__annotations__:
+            setattr(self, field, getattr(inner, field))
+        self._inner = inner
+
+    def graph(self) -> Mapping[Hashable, Any]:
+        return self._inner.graph()
+
+    def fingerprint(self) -> str:
+        return self._inner.fingerprint()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from peakmeans.errors import InputError
@@ -33,6 +34,17 @@ class Selection:
     keep: tuple[str, ...] = ()
     separator: str | None = None
     header: bool | None = None
+    #: In place of `axis` and `feature_dim`, where the features lie along no dimension or along several.
+    axes: tuple[int, ...] | None = None
+    feature_dims: tuple[str, ...] | None = None
+    #: Which cells of several feature dimensions are features, as `flags.encode` gives it.
+    feature_cells: str | None = field(default=None, repr=False)
+    #: The name of the mask's column or variable; or the mask itself, from `flags.encode`; or a large mask's path.
+    mask: str | None = None
+    mask_cells: str | None = field(default=None, repr=False)
+    mask_path: str | None = None
+    #: Tells the data that a mask of the last two kinds belongs to: see `masks.py`.
+    mask_owner: str | None = None
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -63,7 +75,8 @@ class Options:
     #: The name of a column or variable. Weights given as an array are attached after opening.
     weights: str | None = None
     variable: str | None = None
-    feature_dim: str | int | None = None
+    #: One dimension, or a tuple of any other number of them.
+    feature_dim: str | int | tuple[str | int, ...] | None = None
     nodata: Any = None
     #: For text files: what lies between cells, and whether the first line names the columns.
     separator: str | None = None
@@ -74,6 +87,8 @@ class Options:
     remembered: Selection | None = None
     #: The model's features, once they are known to go by name in this input. They stand in for `columns`.
     expected: Sequence[str] | None = None
+    #: A column or variable of this name, if there is one, is the mask and no feature.
+    mask: str | None = None
 
     def refuse(self, what: str, *names: str) -> None:
         """An option that would have no effect is more likely a mistake than a wish."""
@@ -83,6 +98,10 @@ class Options:
 
     def for_table(self, columns: Collection[str], naming: Naming = "names") -> Options:
         """With what is remembered applied to a table that has these columns."""
+        if self.mask is not None and self.mask in columns:
+            # The mask is read as a carried column.
+            plain = replace(self, mask=None).for_table(columns, naming)
+            return replace(plain, keep=tuple(dict.fromkeys([*map(str, plain.keep or ()), self.mask])))
         if (known := self.remembered) is None:
             return self
         keep = [name for name in known.keep if name in columns] if self.keep is None else self.keep
@@ -106,15 +125,24 @@ class Options:
 
     def feature_dim_among(self, dims: Sequence[Any]) -> Any:
         """The given feature dimension, or else the remembered one if it is among these."""
-        name = self.remembered and self.remembered.feature_dim
-        return name if self.feature_dim is None and name in dims else self.feature_dim
+        known = self.remembered
+        if self.feature_dim is not None or known is None:
+            return self.feature_dim
+        if known.feature_dims is not None and set(known.feature_dims) <= set(dims):
+            return known.feature_dims
+        return known.feature_dim if known.feature_dim in dims else None
 
     def feature_axis_of(self, shape: Sequence[int]) -> Any:
-        """The given feature axis, or else the remembered one if an array of this shape can have it."""
+        """The given feature axes, or else the remembered ones if an array of this shape can have them."""
         known = self.remembered
-        if self.feature_dim is not None or known is None or known.axis is None or known.ndim != len(shape):
+        if self.feature_dim is not None or known is None:
             return self.feature_dim
-        return known.axis if shape[known.axis] in (known.width, known.n_features) else None
+        if known.axes == () and known.n_features == 1:
+            return None if tuple(shape[1:]) == (1,) else ()
+        axes = known.axes if known.axis is None else (known.axis,)
+        if not axes or known.ndim != len(shape):
+            return None
+        return axes if math.prod(shape[axis] for axis in axes) in (known.width, known.n_features) else None
 
     def columns_of(self, width: int) -> Sequence[Any] | None:
         """The given columns, or else the remembered column numbers if they were chosen among as many."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.sources.arrays.dask_array import tasks_and_keys, with_known_chunks
-from peakmeans.sources.base import Partition, Rows, Source
+from peakmeans.sources.base import Partition, Rows, Source, WrappedSource
 from peakmeans.sources.layout import extent
 from peakmeans.sources.scheduler import compute
 
@@ -28,15 +28,17 @@ class WeightedPartition(Partition):
         weights, start = np.ravel(weights if weights.shape == shape else np.broadcast_to(weights, shape)), 0
         for rows in self.inner.read(*inputs[: len(self.inner.inputs)], carried=carried):
             stop = start + len(rows.values)
-            yield replace(rows, weights=weights[start:stop])
+            yield self.apply(rows, weights[start:stop])
             start = stop
 
+    def apply(self, rows: Rows, per_row: NDArray) -> Rows:
+        return replace(rows, weights=per_row)
 
-class WeightedSource(Source):
-    def __init__(self, inner: Source, weights: Any) -> None:
-        for field in Source.__annotations__:
-            setattr(self, field, getattr(inner, field))
-        self._inner = inner
+
+class WeightedSource(WrappedSource):
+    def __init__(self, inner: Source, weights: Any, kind: type[WeightedPartition] = WeightedPartition) -> None:
+        super().__init__(inner)
+        self._kind = kind
         self._tasks: dict[Hashable, Any] = {}
         self._held = weights if isinstance(weights, np.ndarray) else None
         if self._held is not None:
@@ -44,13 +46,12 @@ class WeightedSource(Source):
         else:
             self._tasks, keys = tasks_and_keys(weights.rechunk(inner.grid, method="tasks"))
             self.partitions = [
-                WeightedPartition(partition, None, key) for partition, key in zip(inner.partitions, keys, strict=True)
+                kind(partition, None, key) for partition, key in zip(inner.partitions, keys, strict=True)
             ]
 
-    @staticmethod
-    def _weigh(partitions: Sequence[Partition], weights: NDArray) -> list[Partition]:
+    def _weigh(self, partitions: Sequence[Partition], weights: NDArray) -> list[Partition]:
         return [
-            WeightedPartition(
+            self._kind(
                 partition,
                 weights[
                     tuple(axis if n > 1 else slice(1) for axis, n in zip(partition.region, weights.shape, strict=True))
@@ -62,9 +63,6 @@ class WeightedSource(Source):
     def graph(self) -> Mapping[Hashable, Any]:
         return {**self._inner.graph(), **self._tasks}
 
-    def fingerprint(self) -> str:
-        return self._inner.fingerprint()
-
     def covering(self, positions: Sequence[int]) -> Sequence[Partition]:
         if self._held is None:
             return super().covering(positions)
@@ -73,27 +71,32 @@ class WeightedSource(Source):
 
 def with_weights(source: Source, weights: Any) -> Source:
     """The same rows with these weights, in place of any that they had. The engine checks their values."""
-    labelled = hasattr(weights, "dims") and source.coordinates and set(weights.dims) & set(source.coordinates.dims)
-    if hasattr(weights, "dims"):
-        weights = aligned(weights, source, "weights") if labelled else weights.data
-    if hasattr(weights, "to_dask_array"):
-        weights = weights.to_dask_array(lengths=True)
-    elif hasattr(weights, "store_path"):
+    return WeightedSource(source, for_each_row(weights, source))
+
+
+def for_each_row(values: Any, source: Source, what: str = "weights", dtype: Any = np.float64) -> Any:
+    """A Dask array of the source's shape, or a NumPy array of `dtype` that broadcasts to it."""
+    labelled = hasattr(values, "dims") and source.coordinates and set(values.dims) & set(source.coordinates.dims)
+    if hasattr(values, "dims"):
+        values = aligned(values, source, what) if labelled else values.data
+    if hasattr(values, "to_dask_array"):
+        values = values.to_dask_array(lengths=True)
+    elif hasattr(values, "store_path"):
         import dask.array as da
 
-        weights = da.from_array(weights, chunks=weights.chunks, name=False)
-    if hasattr(weights, "rechunk") and not source.in_memory:
-        weights = with_known_chunks(weights)
+        values = da.from_array(values, chunks=values.chunks, name=False)
+    if hasattr(values, "rechunk") and not source.in_memory:
+        values = with_known_chunks(values)
     else:
-        weights = _as_floats(weights)
-    if labelled or weights.ndim == 0:
-        # Weights in memory stay small until a partition is read.
-        shape = weights.shape or (1,) * len(source.shape)
-        held = isinstance(weights, np.ndarray)
-        return WeightedSource(source, weights.reshape(shape) if held else np.broadcast_to(weights, source.shape))
-    if weights.shape not in (source.shape, (source.n_rows,)):
-        raise InputError(f"sample_weight.shape == {weights.shape}, expected {source.shape}: one weight for each row.")
-    return WeightedSource(source, weights.reshape(source.shape))
+        values = _as_numbers(values, what, dtype)
+    if labelled or values.ndim == 0:
+        # Values in memory stay small until a partition is read.
+        shape = values.shape or (1,) * len(source.shape)
+        return values.reshape(shape) if isinstance(values, np.ndarray) else np.broadcast_to(values, source.shape)
+    if values.shape not in (source.shape, (source.n_rows,)):
+        name = "sample_weight" if what == "weights" else "mask"
+        raise InputError(f"{name}.shape == {values.shape}, expected {source.shape}: one {what[:-1]} for each row.")
+    return values.reshape(source.shape)
 
 
 def aligned(array: Any, source: Source, what: str) -> Any:
@@ -105,7 +108,7 @@ def aligned(array: Any, source: Source, what: str) -> Any:
         raise InputError(f"The {what} have the dimension {others[0]!r}, and the rows of {source.name} only {dims}.")
     for dim, length in zip(dims, source.shape, strict=True):
         if dim in array.indexes and dim in frame.indexes and not array.indexes[dim].equals(frame.indexes[dim]):
-            array = array.isel({dim: _places(array.indexes[dim], frame.indexes[dim], f"The {what}", repr(dim))})
+            array = array.isel({dim: places_of(array.indexes[dim], frame.indexes[dim], f"The {what}", repr(dim))})
         if array.sizes.get(dim, length) != length:
             raise InputError(
                 f"The {what} have {array.sizes[dim]} values along {dim!r}, and {source.name} has {length}."
@@ -130,7 +133,7 @@ def by_index(weights: Any, frame: Any) -> Any:
     return weights.iloc[places]
 
 
-def _places(own: Any, wanted: Any, what: str, dim: str) -> NDArray:
+def places_of(own: Any, wanted: Any, what: str, dim: str) -> NDArray:
     """Where each wanted coordinate lies among `own`. One of the two may have been rounded to float32."""
     if not own.is_unique:
         raise InputError(f"{what} have a coordinate twice along {dim}, so they cannot be matched to the data.")
@@ -148,11 +151,11 @@ def _places(own: Any, wanted: Any, what: str, dim: str) -> NDArray:
     return places
 
 
-def _as_floats(weights: Any) -> NDArray:
+def _as_numbers(values: Any, what: str, dtype: Any) -> NDArray:
     """A masked array stays one."""
-    if hasattr(weights, "rechunk") and hasattr(weights, "compute"):
-        [weights] = compute(weights)
+    if hasattr(values, "rechunk") and hasattr(values, "compute"):
+        [values] = compute(values)
     try:
-        return weights.astype(np.float64) if np.ma.isMaskedArray(weights) else np.asarray(weights, np.float64)
+        return values.astype(dtype) if np.ma.isMaskedArray(values) else np.asarray(values, dtype)
     except (TypeError, ValueError) as error:
-        raise InputError(f"Weights must be numbers: {error}") from None
+        raise InputError(f"{what.capitalize()} must be numbers: {error}") from None

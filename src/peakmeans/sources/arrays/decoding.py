@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
+from peakmeans.sources import flags
 from peakmeans.sources.base import Region, Rows, working_dtype
 from peakmeans.sources.layout import piece_rows, pieces
 from peakmeans.sources.options import Options, Selection
@@ -26,7 +27,10 @@ class Packing:
     missing: tuple[float, ...] = ()
     scale: float = 1.0
     offset: float = 0.0
-    unsigned: bool = False
+    #: Whether stored integers stand for unsigned ones or for signed ones; None if they are what they seem.
+    unsigned: bool | None = None
+    #: Sentinels that are compared only after that change of sign, as xarray does with `missing_value`.
+    missing_after_sign: tuple[float, ...] = ()
 
     def dtype(self, stored: np.dtype) -> np.dtype:
         if stored.kind != "f" and abs(self.offset) > FLOAT32_STEPS * abs(self.scale):
@@ -34,17 +38,21 @@ class Packing:
         return working_dtype(stored)
 
     def unpack(self, stored: NDArray, out: NDArray) -> None:
-        as_unsigned = self.unsigned and stored.dtype.kind == "i"
-        numbers = stored.view(stored.dtype.str.replace("i", "u")) if as_unsigned else stored
+        numbers = stored
+        if self.unsigned is not None and stored.dtype.kind in "iu":
+            numbers = stored.view(f"{stored.dtype.byteorder}{'u' if self.unsigned else 'i'}{stored.itemsize}")
         np.copyto(out, numbers, casting="unsafe")
         if self.scale != 1:
             out *= self.scale
         if self.offset:
             out += self.offset
-        for sentinel in self.missing:
+        checks = [(numbers, sentinel) for sentinel in (*self.missing, *self.missing_after_sign)]
+        if numbers is not stored:
+            checks += [(stored, sentinel) for sentinel in self.missing]
+        for values, sentinel in checks:
             # A Python number is compared in the stored type, as it was rounded when stored.
             with np.errstate(over="ignore"):
-                np.copyto(out, np.nan, where=stored == sentinel)
+                np.copyto(out, np.nan, where=values == sentinel)
 
 
 PLAIN = Packing()
@@ -63,18 +71,21 @@ def sentinels(*values: Any) -> tuple[float, ...]:
 
 
 def declared_packing(attrs: Mapping[str, Any], nodata: float | None) -> Packing:
-    declared = (attrs.get(name) for name in ("_FillValue", "missing_value", "nodata", "nodatavals"))
+    declared = (attrs.get(name) for name in ("_FillValue", "nodata", "nodatavals"))
     scale, offset = (np.asarray(attrs.get(*pair)).item() for pair in (("scale_factor", 1), ("add_offset", 0)))
-    unsigned = str(attrs.get("_Unsigned")).lower() == "true"
-    return Packing(sentinels(nodata, *declared), float(scale), float(offset), unsigned)
+    unsigned = {"true": True, "false": False}.get(str(attrs.get("_Unsigned")).lower())
+    missing, late = sentinels(nodata, *declared), sentinels(attrs.get("missing_value"))
+    if unsigned is None:
+        missing, late = sentinels(missing, late), ()
+    return Packing(missing, float(scale), float(offset), unsigned, late)
 
 
 @dataclass(frozen=True)
 class Decoder:
     """Where an array's features lie, which of them are wanted, and how they are packed."""
 
-    #: None for an array that is a single feature.
-    axis: int | None
+    #: None for an array that is a single feature. The cells of several axes are numbered in C order.
+    axis: int | tuple[int, ...] | None
     n_features: int
     dtype: np.dtype
     columns: tuple[int, ...] | None = None
@@ -83,24 +94,38 @@ class Decoder:
     shape: tuple[int, ...] = ()
 
     @property
+    def axes(self) -> tuple[int, ...]:
+        return () if self.axis is None else self.axis if isinstance(self.axis, tuple) else (self.axis,)
+
+    @property
     def features(self) -> Selection:
-        labels = tuple(map(str, self.columns or ()))
-        width = None if self.axis is None or not self.shape else self.shape[self.axis]
-        return Selection(self.n_features, "positions", labels or None, len(self.shape), self.axis, width)
+        labels, axes = tuple(map(str, self.columns or ())), self.axes
+        lengths = [self.shape[axis] for axis in axes] if self.shape else []
+        found = Selection(self.n_features, "positions", labels or None, len(self.shape))
+        found = replace(found, width=math.prod(lengths) if lengths else None)
+        if len(lengths) > 1:
+            found = replace(found, feature_cells=flags.of_positions(lengths, self.columns))
+        return replace(found, axis=axes[0]) if len(axes) == 1 else replace(found, axes=axes)
 
     def row_axes(self, per_axis: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(value for axis, value in enumerate(per_axis) if axis != self.axis)
+        return tuple(value for axis, value in enumerate(per_axis) if axis not in self.axes)
 
-    def selection(self, region: Region, features: Any = slice(None)) -> tuple[Any, ...]:
-        return region if self.axis is None else (*region[: self.axis], features, *region[self.axis :])
+    def selection(self, region: Region, features: Any = None) -> tuple[Any, ...]:
+        """The region, with `features` along each feature axis: by default, all of it."""
+        indices = list(region)
+        for axis in sorted(self.axes):
+            whole = slice(0, self.shape[axis] if self.shape else None)
+            indices.insert(axis, whole if features is None else features)
+        return tuple(indices)
 
-    def flatten(self, block: NDArray) -> NDArray:
-        """Rows by stored features, as a view where the memory order allows one."""
-        if self.axis is None:
-            return block.reshape(-1, 1)
-        if self.axis == block.ndim - 1:
-            return block.reshape(-1, block.shape[-1])
-        return np.moveaxis(block, self.axis, 0).reshape(block.shape[self.axis], -1).T
+    def flatten(self, block: NDArray, order: Sequence[int] | None = None) -> NDArray:
+        """Rows by stored features, as a view where the memory order allows one. `order` permutes the row axes."""
+        axes, rows = self.axes, self.row_axes(range(block.ndim))
+        rows = rows if order is None else tuple(rows[axis] for axis in order)
+        width = math.prod(block.shape[axis] for axis in axes)
+        if not axes or block.ndim - 1 in axes:
+            return block.transpose(*rows, *axes).reshape(-1, width)
+        return block.transpose(*axes, *rows).reshape(width, -1).T
 
     def rows(self, block: NDArray) -> Iterator[Rows]:
         stored = self.flatten(block)
@@ -109,7 +134,7 @@ class Decoder:
 
     def converts(self, stored: NDArray) -> bool:
         """Whether these rows need a copy, here or in the engine, before a kernel can take them."""
-        return self.packing != PLAIN or stored.dtype != self.dtype or not self.axis
+        return self.packing != PLAIN or stored.dtype != self.dtype or self.axes[:1] in ((), (0,))
 
     def decode(self, stored: NDArray) -> NDArray:
         if self.columns is not None:
@@ -141,12 +166,19 @@ def plain_decoder(name: str, shape: tuple[int, ...], dtype: np.dtype, options: O
     """For an array whose axes have no names."""
     options.refuse(f"{name}, which has no named columns", "keep", "weights", "variable")
     check_real(dtype, name)
-    axis = _feature_axis(name, shape, options.feature_axis_of(shape))
-    check_not_empty(shape, shape[axis], name)
-    chosen = options.columns_of(shape[axis])
-    columns = None if chosen is None else column_numbers(chosen, shape[axis], name)
+    axes = _feature_axes(name, shape, options.feature_axis_of(shape))
+    width = math.prod(shape[axis] for axis in axes)
+    check_not_empty(shape, width, name)
+    chosen = options.columns_of(width)
+    columns = None if chosen is None else column_numbers(chosen, width, name)
     packing = PLAIN if options.nodata is None else Packing(sentinels(options.nodata))
-    return Decoder(axis, len(columns) if columns else shape[axis], working_dtype(dtype), columns, packing, tuple(shape))
+    n_features = len(columns) if columns else width
+    return Decoder(as_axis(axes), n_features, working_dtype(dtype), columns if axes else None, packing, tuple(shape))
+
+
+def as_axis(axes: tuple[int, ...]) -> int | tuple[int, ...] | None:
+    """Feature axes as `Decoder.axis` takes them."""
+    return axes[0] if len(axes) == 1 else axes or None
 
 
 def column_numbers(columns: Sequence[Any], width: int, name: str) -> tuple[int, ...]:
@@ -156,20 +188,25 @@ def column_numbers(columns: Sequence[Any], width: int, name: str) -> tuple[int, 
     return tuple(int(column) % width for column in columns)
 
 
-def _feature_axis(name: str, shape: tuple[int, ...], feature_dim: str | int | None) -> int:
+def _feature_axes(name: str, shape: tuple[int, ...], feature_dim: Any) -> tuple[int, ...]:
+    if feature_dim == () and shape:
+        return ()
     if len(shape) < 2:
         raise InputError(
             f"Expected 2D array, got {len(shape)}D array instead ({name}, shape {shape}). Reshape your data "
             "with reshape(-1, 1) if it is one feature, or reshape(1, -1) if it is one row."
         )
     if feature_dim is None and len(shape) == 2:
-        return 1
-    if feature_dim is None or not _is_index(feature_dim, len(shape)):
+        return (1,)
+    given = feature_dim if isinstance(feature_dim, tuple) else (feature_dim,)
+    axes = tuple(int(axis) % len(shape) for axis in given if _is_index(axis, len(shape)))
+    if not len(given) == len(set(axes)) < len(shape):
         raise InputError(
             f"Found {name} with dim {len(shape)} (shape {shape}). "
-            f"Give the number of the axis that holds the features as feature_dim, from 0 to {len(shape) - 1}."
+            f"Give the number of the axis that holds the features as feature_dim, from 0 to {len(shape) - 1}, "
+            "or several that leave one for the rows; or `feature_dim=()` if each cell is one value."
         )
-    return int(feature_dim) % len(shape)
+    return axes
 
 
 def _is_index(value: Any, length: int) -> bool:

@@ -66,9 +66,8 @@ class MappedPartition(Partition):
         self.region, self.array, self.decoder = region, array, decoder
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
-        width = self.array.shape[self.decoder.axis or 0]
         with self.array.location.reading():
-            block = self.array.read(self.decoder.selection(self.region, slice(0, width)))
+            block = self.array.read(self.decoder.selection(self.region))
         return self.decoder.rows(block)
 
 

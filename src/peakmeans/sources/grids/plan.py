@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from peakmeans.errors import InputError
 from peakmeans.sources.arrays.decoding import (
     Decoder,
     Packing,
+    as_axis,
     check_not_empty,
     check_real,
     column_numbers,
@@ -20,17 +22,18 @@ from peakmeans.sources.arrays.decoding import (
 )
 from peakmeans.sources.base import Source
 from peakmeans.sources.coordinates import Coordinates
+from peakmeans.sources.grids.cells import remembered_variables, stacked_features
+from peakmeans.sources.grids.dimensions import FEATURE_DIM, feature_dims, matching
 from peakmeans.sources.options import Options, Selection, listed
 
-FEATURE_DIM = re.compile(r"(?i)(band|channel|feature|variable|wavelength|component|spectr(al|um))s?")
-SPATIAL_DIM = re.compile(r"(?i)[xy]|r?lat(itude)?|r?lon(g|gitude)?|easting|northing")
-TIME_DIM = re.compile(r"(?i)t|.*time|date|day|month|year")
+#: Attributes by which CF ties other variables to one, as in "area: cell_area". Those are no features.
+REFERENCES = ("bounds", "climatology", "cell_measures", "ancillary_variables", "formula_terms")
 CRS_ATTRIBUTE = re.compile(r"(?i)_?crs.*|spatial_ref|(geo)?transform|epsg|res|area_or_point|(proj|spatial):.*")
 
 
 @dataclass(frozen=True)
 class RasterPlan:
-    #: One variable with a feature dimension, or one for each feature.
+    #: The variables that give the features, in order.
     decoders: dict[Any, Decoder]
     selection: Selection
     ignored: tuple[str, ...]
@@ -55,33 +58,51 @@ def plan_raster(name: str, dataset: Any, options: Options) -> RasterPlan:
                 f"In {name}, {variable!r} is on {dataset[variable].dims} but {variables[0]!r} is on "
                 f"{first.dims}. Choose one with `variable`, or several alike with `columns`."
             )
-    feature_dim = None if by_name else _feature_dim(name, first, options.feature_dim_among(first.dims))
-    check_not_empty(first.shape, first.sizes.get(feature_dim, 1), name)
+    along = () if by_name else feature_dims(name, first, options)
+    check_not_empty(first.shape, math.prod(first.sizes[dim] for dim in along), name)
     names: tuple[str, ...] | None = tuple(map(str, variables))
-    axis, columns, width = None, None, 1
-    if feature_dim is not None:
-        axis = first.dims.index(feature_dim)
-        names, columns = _bands(name, first, feature_dim, options)
-        width = len(columns) if columns else first.shape[axis]
+    columns: list[tuple[int, ...] | None] = [None] * len(variables)
+    cells = None
+    if len(along) == len(variables) == 1:
+        names, columns[0] = _bands(name, first, along[0], options)
+    elif along:
+        names, columns, cells = stacked_features(name, dataset, variables, along, options)
     decoders = {}
-    for variable in variables:
+    for variable, chosen in zip(variables, columns, strict=True):
         array = dataset[variable]
-        packing = _packing(array, options.nodata)
-        decoders[variable] = Decoder(axis, width, packing.dtype(array.dtype), columns, packing, array.shape)
-    dims = tuple(dim for dim in first.dims if dim != feature_dim)
+        packing, axis = packing_of(array, options.nodata), as_axis(tuple(map(array.dims.index, along)))
+        if width := math.prod(array.sizes[dim] for dim in along) if chosen is None else len(chosen):
+            decoders[variable] = Decoder(axis, width, packing.dtype(array.dtype), chosen, packing, array.shape)
+    dims = tuple(dim for dim in first.dims if dim not in along)
     if options.weights is not None and not set(_variable(name, dataset, options.weights).dims) <= set(dims):
         raise InputError(f"The weights {options.weights!r} in {name} must be on some or all of the dimensions {dims}.")
     coordinates = _coordinates(dataset, first, dims)
-    used = {*variables, options.weights, *coordinates.frame.coords}
+    used = {*variables, options.weights, options.mask, *coordinates.frame.coords}
     selection = replace(
-        decoders[variables[0]].features,
-        n_features=width * len(variables),
-        variable=None if by_name else str(variables[0]),
-        feature_dim=None if feature_dim is None else str(feature_dim),
+        next(iter(decoders.values())).features,
+        n_features=sum(decoder.n_features for decoder in decoders.values()),
+        variable=None if by_name or variables[1:] else str(variables[0]),
+        feature_dim=str(along[0]) if len(along) == 1 else None,
+        feature_dims=None if by_name or len(along) == 1 else tuple(map(str, along)),
+        feature_cells=cells,
     )
     if names is not None:
         selection = replace(selection, naming="names", labels=names)
     return RasterPlan(decoders, selection, tuple(str(v) for v in dataset.data_vars if v not in used), coordinates)
+
+
+def find_group(name: str, groups: Sequence[str], variable: str | None) -> tuple[str, str | None]:
+    """Which of the groups that hold data `variable` means, and the variable within it. The root is "."."""
+    if variable is None and ("." in groups or len(groups) == 1):
+        return "." if "." in groups else groups[0], None
+    if (path := (variable or "").strip("/")) in groups:
+        return path, None
+    group, _, leaf = path.rpartition("/")
+    if leaf and (group or ".") in groups:
+        return group or ".", leaf
+    if not groups:
+        raise InputError(f"{name} has no numeric variable to cluster.")
+    raise InputError(f"{name} has its data in the groups {listed(groups)}. Choose a group or an array with `variable`.")
 
 
 def _variable(name: str, dataset: Any, variable: Any) -> Any:
@@ -94,50 +115,39 @@ def _variables(name: str, dataset: Any, options: Options) -> tuple[list[Any], bo
     """The variables to read, and whether each is one feature."""
     if options.variable is not None:
         return [_variable(name, dataset, options.variable).name], False
-    bounds = {array.attrs.get("bounds") for array in dataset.variables.values()}
+    others = {options.weights, options.mask}
+    others.update(*(_named_in(array, attribute) for array in dataset.variables.values() for attribute in REFERENCES))
     numeric = {
         variable: array
         for variable, array in dataset.data_vars.items()
-        if array.ndim and array.dtype.kind in "biuf" and variable != options.weights and variable not in bounds
+        if array.ndim and array.dtype.kind in "biuf" and variable not in others
         if not {"flag_values", "flag_masks"} & set(array.attrs)
     }
-    wanted = options.columns or options.expected
+    wanted = options.columns or remembered_variables(options) or options.expected
     if wanted and all(variable in dataset.data_vars for variable in wanted):
-        return list(wanted), options.feature_dim is None or len(wanted) > 1
+        is_stacked = remembered_variables(options) or options.feature_dim not in (None, ())
+        return list(wanted), not is_stacked
     if not numeric:
         raise InputError(f"{name} has no numeric variable to cluster.")
     most = max(array.ndim for array in numeric.values())
     variables = [variable for variable, array in numeric.items() if array.ndim == most]
     if len(variables) == 1:
         return variables, False
-    if options.feature_dim is not None or any(_matching(FEATURE_DIM, numeric[v].dims) for v in variables):
+    banded = any(matching(FEATURE_DIM, numeric[variable].dims) for variable in variables)
+    if options.feature_dim is None and banded:
         raise InputError(f"{name} has the variables {listed(variables)}. Choose one with `variable`.")
+    if options.feature_dim not in (None, ()) and not remembered_variables(options):
+        if wanted:
+            raise InputError(f"{name} has the variables {listed(variables)}. Choose one with `variable`.")
+        return variables, False
     return [_variable(name, dataset, variable).name for variable in wanted or variables], True
 
 
-def _matching(pattern: re.Pattern, dims: Sequence[Any]) -> list[Any]:
-    return [dim for dim in dims if pattern.fullmatch(str(dim))]
-
-
-def _feature_dim(name: str, array: Any, given: str | int | None) -> Any:
-    """None for a single band."""
-    dims = array.dims
-    if given is not None:
-        by_number = {str(number): dims[number] for number in range(-len(dims), len(dims))}
-        if len(dims) < 2 or (given not in dims and str(given) not in by_number):
-            raise InputError(f"feature_dim={given!r} must be one of two or more dimensions; {name} has {dims}.")
-        return given if given in dims else by_number[str(given)]
-    named, spatial = _matching(FEATURE_DIM, dims), _matching(SPATIAL_DIM, dims)
-    others = [dim for dim in dims if dim not in spatial and not TIME_DIM.fullmatch(str(dim))]
-    if len(dims) == 1 or len(dims) == len(spatial) == 2:
-        return None
-    if len(named) == 1:
-        return named[0]
-    if len(dims) == 2 and dims[1] in others:
-        return dims[1]
-    if len(spatial) == 2 and len(others) == 1:
-        return others[0]
-    raise InputError(f"{name} has the dimensions {dict(array.sizes)}. Say which holds the features with `feature_dim`.")
+def _named_in(array: Any, attribute: str) -> list[str]:
+    """The variables that an attribute names. In "crs: x y" that is the key, and in "area: cell_area" the value."""
+    words = str(array.attrs.get(attribute, array.encoding.get(attribute, ""))).replace(":", ": ").split()
+    keys = [word[:-1] for word in words if word.endswith(":")]
+    return keys if keys and attribute == "grid_mapping" else [word for word in words if not word.endswith(":")]
 
 
 def _bands(name: str, array: Any, dim: Any, options: Options) -> tuple[tuple[str, ...] | None, tuple[int, ...] | None]:
@@ -155,7 +165,7 @@ def _bands(name: str, array: Any, dim: Any, options: Options) -> tuple[tuple[str
     return tuple(wanted), tuple(map(labels.index, wanted))
 
 
-def _packing(array: Any, nodata: float | None) -> Packing:
+def packing_of(array: Any, nodata: float | None) -> Packing:
     packing = declared_packing(array.attrs, nodata)
     if array.dtype.kind != "f" or not {"scale_factor", "add_offset"} & set(array.encoding):
         return packing
@@ -174,7 +184,8 @@ def _coordinates(dataset: Any, array: Any, dims: tuple[str, ...]) -> Coordinates
         name: variable
         for name, variable in dataset.variables.items()
         if set(variable.dims) <= set(dims)
-        if name in dataset.coords or (not variable.ndim and name in (mapping, "spatial_ref", "crs"))
+        if name in dataset.coords
+        or (not variable.ndim and name in (*_named_in(array, "grid_mapping"), "spatial_ref", "crs"))
     }
     shared, own = ({k: v for k, v in x.attrs.items() if CRS_ATTRIBUTE.fullmatch(str(k))} for x in (dataset, array))
     if mapping is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import posixpath
 from collections.abc import Iterator
@@ -14,15 +15,16 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from peakmeans.errors import InputError
-from peakmeans.sources.arrays.decoding import Decoder, declared_packing, plain_decoder
-from peakmeans.sources.arrays.zarr_array import Layer, ZarrSource
+from peakmeans.sources.arrays.stored_sparse import StoredSparseSource
+from peakmeans.sources.arrays.zarr_array import ZarrArray
 from peakmeans.sources.base import Source
-from peakmeans.sources.grids.plan import FEATURE_DIM, SPATIAL_DIM, plan_raster
+from peakmeans.sources.grids.dimensions import FEATURE_DIM, SPATIAL_DIM
+from peakmeans.sources.grids.ome import outline_of_image, pyramid_levels
+from peakmeans.sources.grids.stored import outline, plain_source, raster_source, with_dates
 from peakmeans.sources.options import Options, listed
 from peakmeans.sources.storage.files import Files, natural_order
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.storage.zarr_location import RemoteStore, locate, store_at
-from peakmeans.sources.weights import with_weights
 
 
 def open_zarr_path(location: Location, options: Options) -> Source:
@@ -63,30 +65,46 @@ def _dims(array: zarr.Array) -> tuple[str, ...]:
     return tuple(names) if all(names) else ()
 
 
+def _is_variable(name: str, array: zarr.Array) -> bool:
+    """One of xarray's, other than a dimension's coordinate."""
+    return _dims(array) not in ((), (name,))
+
+
 def _open_node(node: Any, location: Location, options: Options) -> Source:
     if isinstance(node, zarr.Group):
         return _open_group(node, location, options)
     dims = _dims(node)
-    if dims and (group := _parent(node, location)) is not None:
+    # The levels of an OME-Zarr 0.4 image do not name their dimensions.
+    group = _parent(node, location) if dims or location.basename.lstrip("s").isdecimal() else None
+    if group is not None and location.basename in pyramid_levels(group.attrs):
+        return _open_image(group, location.basename, location.at(posixpath.dirname(location.path)), options)
+    if dims and group is not None:
         options.refuse(f"{location.name}, which is an array", "variable")
         parent, name = posixpath.split(location.path)
         return _open_raster(group, location.at(parent), replace(options, variable=name))
     is_matrix = len(dims) == 2 and not (FEATURE_DIM.fullmatch(dims[0]) or all(map(SPATIAL_DIM.fullmatch, dims)))
-    if dims and (not is_matrix or options.feature_dim_among(dims) in dims):
+    is_grid = "grid_mapping" in node.attrs
+    if dims and (not is_matrix or is_grid or options.feature_dim_among(dims) in (*dims, ())):
         return _open_lone_raster(node, location, options)
-    decoder = plain_decoder(location.name, node.shape, node.dtype, options)
-    packing = declared_packing(node.attrs, options.nodata)
-    return ZarrSource(
-        location, [Layer(node, replace(decoder, packing=packing, dtype=packing.dtype(node.dtype)), location)]
-    )
+    return plain_source(ZarrArray(node, location), node.shape, node.dtype, _attributes(node), location, options)
 
 
-def _parent(array: zarr.Array, location: Location) -> zarr.Group | None:
+def _attributes(array: zarr.Array) -> dict[str, Any]:
+    """With the `_FillValue` of an array that xarray wrote, which each format stores in a way of its own."""
+    attrs: dict[str, Any] = dict(array.attrs)
+    if array.metadata.zarr_format == 2 and _dims(array) and array.metadata.fill_value is not None:
+        attrs["_FillValue"] = array.metadata.fill_value
+    elif isinstance(fill := attrs.get("_FillValue"), str) and fill.endswith("="):
+        attrs["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
+    return attrs
+
+
+def _parent(array: zarr.Array | zarr.Group, location: Location) -> zarr.Group | None:
     """The group around a variable holds its coordinates."""
     with location.reading(), contextlib.suppress(FileNotFoundError, zarr.errors.ContainsArrayError):
         if array.path:
             return _current_group(array.store, posixpath.dirname(array.path))
-        if isinstance(array.store, LocalStore | RemoteStore):
+        if isinstance(array.store, LocalStore | RemoteStore) and posixpath.dirname(location.path).strip("/"):
             return _current_group(store_at(location.at(posixpath.dirname(location.path))))
     return None
 
@@ -103,23 +121,40 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
     with location.reading():
         group = _current_group(group.store, group.path)
     if group.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix"):
-        from peakmeans.sources.arrays.zarr_sparse import SparseZarrSource
-
-        return SparseZarrSource(group, location, options)
+        return StoredSparseSource(group, lambda name: ZarrArray(group[name], location / name), location, options)  # type: ignore[arg-type]
+    if "bioformats2raw.layout" in group.attrs.get("ome", group.attrs) and options.variable is None:  # type: ignore[operator]
+        with location.reading():
+            only = group.get("0") if "1" not in group else None
+        if only is not None:
+            return _open_node(only, location / "0", options)
     with location.reading():
         options = options.with_variable(group.__contains__)
+    if (levels := pyramid_levels(group.attrs)) and options.variable in (None, *levels):
+        source = _open_image(group, options.variable or levels[0], location, options)
+        source.selection = replace(source.selection, variable=options.variable)
+        return source
+    with location.reading():
         chosen = None if options.variable is None else group.get(options.variable)
-        labelled = chosen is None and any(_dims(array) for _, array in group.arrays())
+        labelled = chosen is None and any(_is_variable(name, array) for name, array in group.arrays())
         members = {} if chosen is not None or labelled else dict(_members(group))
     if chosen is not None:
         return _open_member(chosen, str(options.variable), location, options)
     if labelled:
         return _open_raster(group, location, options)
+    # A group of images or of xarray's variables is one thing to read, however many arrays it has.
+    wholes = [
+        path
+        for path, node in members.items()
+        if isinstance(node, zarr.Group)
+        if pyramid_levels(node.attrs) or any(_dims(array) for array in _children(members, path) if array.ndim > 1)
+    ]
     matrices = sorted(
         path
         for path, node in members.items()
         if getattr(node, "ndim", 0) >= 2 or node.attrs.get("encoding-type") == "csr_matrix"
     )
+    if len(matrices) > 1:
+        matrices = sorted([*wholes, *(path for path in matrices if posixpath.dirname(path) not in wholes)])
     if options.variable is None and len(matrices) == 1:
         return _open_member(members[matrices[0]], matrices[0], location, options)
     if not matrices:
@@ -128,64 +163,69 @@ def _open_group(group: zarr.Group, location: Location, options: Options) -> Sour
     raise InputError(f"The Zarr group {location.name} {fault}. Choose one with `variable`: {listed(matrices)}.")
 
 
+def _children(members: dict[str, Any], group: str) -> list[zarr.Array]:
+    return [node for path, node in members.items() if posixpath.dirname(path) == group and isinstance(node, zarr.Array)]
+
+
 def _open_member(node: Any, path: str, group: Location, options: Options) -> Source:
     source = _open_node(node, group / path, replace(options, variable=None))
     source.selection = replace(source.selection, variable=path)
     return source
 
 
-def _open_raster(group: zarr.Group, location: Location, options: Options) -> Source:
-    import xarray as xr
+def _open_image(group: zarr.Group, level: str, location: Location, options: Options) -> Source:
+    with (location / level).reading():
+        array: Any = group[level]
+    dataset, channels = outline_of_image(location.name, group.attrs, level, array.shape, array.dtype)
+    options = replace(options, variable="image")
+    if options.feature_dim_among(dataset.image.dims) in (None, ()) and options.feature_dim is None:
+        options = replace(options, feature_dim=channels or ())
+    return raster_source(dataset, {"image": ZarrArray(array, location / level)}, location, options)
 
+
+def _open_raster(group: zarr.Group, location: Location, options: Options) -> Source:
     with location.reading():
         arrays = dict(group.arrays())
-        nodes: list[Any] = [group, *arrays.values()]
-        coordinates = {name for node in nodes for name in str(node.attrs.get("coordinates", "")).split()}
-        dataset = xr.open_zarr(
-            group.store,
-            group=group.path or None,
-            chunks=None,
-            mask_and_scale={name: name in coordinates or _dims(array) == (name,) for name, array in arrays.items()},
-            decode_timedelta=False,
-            consolidated=False,
-            drop_variables=[name for name, array in arrays.items() if array.ndim and not _dims(array)],
-        )
+        dataset = _as_xarray(group, arrays)
+    # As in a DataTree, a group inherits the coordinates of those above it.
+    above, place = group, location
+    while lacking := [dim for dim in dataset.dims if dim not in dataset.coords]:
+        if (parent := _parent(above, place)) is None:
+            break
+        above, place = parent, place.at(posixpath.dirname(place.path))
+        with place.reading():
+            found = {dim: node for dim in lacking if isinstance(node := above.get(dim), zarr.Array)}
+            found = {dim: node for dim, node in found.items() if node.shape == (dataset.sizes[dim],) and _dims(node)}
+            dataset = dataset.assign_coords(_as_xarray(above, found).coords) if found else dataset
     # A store lists its variables in no fixed order.
     ordered = dataset[sorted(dataset.data_vars, key=natural_order)]
-    return _raster_source(
-        ordered, {name: (array, location / name) for name, array in arrays.items()}, location, options
+    stored = {name: ZarrArray(array, location / name) for name, array in arrays.items()}
+    return raster_source(ordered, stored, location, options)
+
+
+def _as_xarray(group: zarr.Group, arrays: dict[str, zarr.Array]) -> Any:
+    """These arrays of the group, of which only the coordinates are decoded."""
+    import xarray as xr
+
+    nodes: list[Any] = [group, *arrays.values()]
+    coordinates = {name for node in nodes for name in str(node.attrs.get("coordinates", "")).split()}
+    dataset = xr.open_zarr(
+        group.store,
+        group=group.path or None,
+        chunks=None,
+        mask_and_scale={name: name in coordinates or _dims(array) == (name,) for name, array in arrays.items()},
+        decode_times=False,
+        decode_timedelta=False,
+        consolidated=False,
+        drop_variables=[name for name, array in arrays.items() if array.ndim and not _dims(array)],
     )
+    return with_dates(dataset.drop_vars([name for name in dataset.variables if name not in arrays]))
 
 
 def _open_lone_raster(array: zarr.Array, location: Location, options: Options) -> Source:
     import xarray as xr
 
     options.refuse(f"{location.name}, which is an array", "variable")
-    name, outline = location.basename, np.broadcast_to(np.zeros((), array.dtype), array.shape)
-    dataset = xr.Dataset({name: (_dims(array), outline, dict(array.attrs))})
-    return _raster_source(dataset, {name: (array, location)}, location, replace(options, variable=name))
-
-
-def _raster_source(
-    dataset: Any, stored: dict[str, tuple[zarr.Array, Location]], location: Location, options: Options
-) -> Source:
-    """xarray says what the numbers mean, and the partitions read them straight from Zarr."""
-    plan = plan_raster(location.name, dataset, options)
-    row_dims = plan.coordinates.dims
-
-    def layer(name: str, decoder: Decoder) -> Layer:
-        array, place = stored[name]
-        own = decoder.row_axes(dataset[name].dims)
-        return Layer(array, decoder, place, None if own == row_dims else tuple(map(row_dims.index, own)))
-
-    layers = [layer(*pair) for pair in plan.decoders.items()]
-    if options.weights is None:
-        return plan.describe(ZarrSource(location, layers))
-    weights = dataset[options.weights]
-    decoder = Decoder(None, 1, np.dtype(np.float64), None, declared_packing(weights.attrs, None))
-    if weights.ndim == len(row_dims):
-        return plan.describe(ZarrSource(location, layers, layer(options.weights, decoder)))
-    # Weights that lack a dimension, such as the area at each latitude, are read once and broadcast.
-    with location.reading():
-        weights = weights.copy(data=decoder.decode(weights.values.reshape(-1, 1)).reshape(weights.shape))
-    return with_weights(plan.describe(ZarrSource(location, layers)), weights)
+    name = location.basename
+    dataset = xr.Dataset({name: (_dims(array), outline(array.shape, array.dtype), _attributes(array))})
+    return raster_source(dataset, {name: ZarrArray(array, location)}, location, replace(options, variable=name))
