@@ -62,7 +62,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     tol : float, default 1e-4
         Stop when Σ‖Δcentre‖² is at most this times the mean variance of a feature.
     metric : str, array-like or frame, default "euclidean"
-        One of "euclidean", "standardized", "mahalanobis" and "cosine", or a norm matrix.
+        One of "euclidean", "standardized", "mahalanobis" and "cosine"; a weight for each feature; or a norm matrix.
+        A Series, a DataArray or a frame is matched by name.
     missing : {"auto", "skip", "partial"}, default "auto"
         What becomes of a row that lacks some values. "skip" leaves it out, and "partial" measures its distances on the
         values that it has. "auto" skips while that costs at most a tenth of the rows that have any value.
@@ -96,6 +97,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     history_ : list of dict
         For each update: "iteration", "objective" before it, "exact", "shift", "passes" so far, and the new "centers" if
         they are at most 4,096 values.
+    missing_ : {"skip", "partial"}
+        How rows with gaps were treated, and how `predict` treats them.
     n_skipped_ : int
         Rows left out of the fit, such as those with a missing value.
     n_missing_ : ndarray of shape (n_features,)
@@ -126,6 +129,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     n_passes_: int
     converged_: bool
     history_: list[dict[str, Any]]
+    missing_: str
     n_skipped_: int
     n_missing_: NDArray
     feature_variances_: NDArray
@@ -227,7 +231,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         Returns
         -------
         ndarray, Dask array or DataArray
-            Each row's cluster, or -1 if it has a missing value. It is lazy unless the data is in memory.
+            Each row's cluster, or -1 if it is skipped. It is lazy unless the data is in memory.
 
         Examples
         --------
@@ -421,8 +425,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         schema, kind = self.model_.schema, type(self)
         builtin = class_path(kind) in (f"{__package__}.{path}" for path in METHODS.values())
         parameters = self.get_params(deep=False)
-        if hasattr(metric := parameters.get("metric"), "columns"):
-            parameters["metric"] = matched_metric(metric, schema.selection)
+        if "metric" in parameters:
+            parameters["metric"] = matched_metric(parameters["metric"], schema.selection)
         fitted = {name: value for name, value in vars(self).items() if is_fitted_name(name)}
         saved = SavedModel(method_name(kind), None if builtin else class_path(kind), parameters, fitted, schema)
         write_model(path, saved, overwrite=overwrite, storage_options=storage_options)
@@ -466,6 +470,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Take the results of a fit, or those that a file holds."""
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, _schema=schema, n_features_in_=schema.n_features)
+        self.missing_ = "partial" if schema.space.partial else "skip"
         if (names := schema.selection.names) is not None:
             self.feature_names_in_ = np.array(names, object)
 

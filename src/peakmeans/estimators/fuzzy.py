@@ -75,7 +75,7 @@ class FuzzyCMeans(Clusterer):
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
     def predict_proba(self, X: Any) -> Any:
-        """Each row's membership of each cluster; NaN for a row with a missing value.
+        """Each row's membership of each cluster; NaN for a row that is skipped.
 
         Parameters
         ----------

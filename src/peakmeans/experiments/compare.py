@@ -195,7 +195,7 @@ def _chosen_by_fit(model: Clusterer, data: Dataset, seed: int) -> dict[str, Any]
 
 def _run(model: Clusterer, data: Dataset, start: Start, seed: int) -> _Outcome:
     method, began = checked_method(model), time.perf_counter()
-    survey = survey_for(data, start, model.metric, model.n_clusters, seed)
+    survey = survey_for(data, start, model.metric, model.n_clusters, seed, missing=model.missing)
     [initial] = start.choose(survey, [Request(model.n_clusters, seed)])
     started = time.perf_counter()
     # As given centres, so that every start, "auto" too, meets the same loop and the same stopping rule.

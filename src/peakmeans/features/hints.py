@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peakmeans.features.survey import Survey
+from peakmeans.features.survey import Survey, sparsest
 
 #: A feature with this share of the variance decides the clusters nearly alone.
 DOMINANT_SHARE = 0.9
@@ -25,6 +25,11 @@ class Hint(NamedTuple):
 def hints_on(survey: Survey) -> Iterator[Hint]:
     """What the first pass suggests."""
     names, moments = survey.data.source.selection.titles, survey.moments
+    if survey.space.partial and moments.n_incomplete:
+        yield Hint(
+            f"{moments.n_incomplete:,} of {moments.n_rows:,} rows have gaps ({sparsest(survey.data, moments)}), and "
+            "were clustered by the values that they have. To leave them out, use `missing='skip'`."
+        )
     variances = moments.variance
     dominated = np.count_nonzero(variances) > 1 and variances.max() >= DOMINANT_SHARE * variances.sum()
     if survey.space.kind == "euclidean" and dominated:
@@ -38,11 +43,11 @@ def hints_on(survey: Survey) -> Iterator[Hint]:
     ends = np.array([moments.low, moments.high])
     for end, feature in np.argwhere((ends[..., None] == SENTINELS).any(axis=-1))[:8]:
         value, column = ends[end, feature], survey.sample.values[:, feature]
-        others = column[column != value]
+        others = column[(column != value) & ~np.isnan(column)]
         if not len(others) or not np.ptp(others):
             continue
         # Among incomes, -999 is not far out, but it recurs and is the only negative value.
-        only_negative = value < 0 <= others.min() and len(column) - len(others) > 1
+        only_negative = value < 0 <= others.min() and np.count_nonzero(column == value) > 1
         if only_negative or SENTINEL_GAP * np.ptp(others) < np.abs(others - value).min():
             yield Hint(
                 f"{names[feature]} holds {value:g}, apart from its other values. "

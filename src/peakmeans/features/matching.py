@@ -1,4 +1,4 @@
-"""Putting given centres and norm matrices in the order of the data's features."""
+"""Putting given centres, feature weights and norm matrices in the order of the data's features."""
 
 from __future__ import annotations
 
@@ -41,7 +41,13 @@ def matched_centers(centers: Any, features: Selection, own: Selection | None = N
 
 
 def matched_metric(metric: Any, features: Selection) -> Any:
-    """A norm matrix as an array, if it is a frame. Unless its rows have names, they go as its columns do."""
+    """Labelled weights or a norm matrix as an array. Unless a matrix's rows have names, they go as its columns do."""
+    if getattr(metric, "ndim", None) == 1:
+        series = metric.to_pandas() if hasattr(metric, "to_pandas") else metric
+        if not hasattr(series, "index"):
+            return metric
+        order = feature_order(_labelled(series.index), features, "the weights in `metric` have")
+        return np.asarray(series) if order is None else np.asarray(series)[order]
     if not hasattr(metric, "columns"):
         return metric
     matrix: NDArray = np.asarray(metric)

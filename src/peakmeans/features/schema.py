@@ -48,11 +48,13 @@ class Schema:
         parts: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in tree["selection"].items()}
         selection, space, ranges = Selection(**parts), Space(**tree["space"]), tree["ranges"]
         d = selection.n_features
-        if not 0 < d == len(selection.labels or range(d)) or space.kind not in (*METRICS, "matrix"):
+        if not 0 < d == len(selection.labels or range(d)) or space.kind not in (*METRICS, "diagonal", "matrix"):
             raise ValueError("no features, or an unknown metric")
         if space.factor is not None or space.kind not in ("euclidean", "cosine"):
             check_array("shift", space.shift, (d,))
-            check_array("factor", space.factor, (d,) if space.kind == "standardized" else (d, d))
+            check_array("factor", space.factor, (d,) if space.kind in ("standardized", "diagonal") else (d, d))
+        if space.partial and space.kind not in ("euclidean", "standardized", "diagonal"):
+            raise ValueError("partial distances in a metric that has none")
         if ranges is not None:
             check_array("ranges", ranges, (2, d))
         return cls(selection, space, ranges)

@@ -49,7 +49,8 @@ def survey_for(
     check_size(source, n_clusters)
     own = start.first_pass(source.n_rows, source.n_features)
     extras = {**extras, **({} if own is None else {"start": own})}
-    return take_survey(data, matched_metric(metric, source.selection), n_clusters, seed, extras, start.searches)
+    metric = matched_metric(metric, source.selection)
+    return take_survey(data, metric, n_clusters, seed, extras, start.searches, missing)
 
 
 def restart_from(survey: Survey, initial: InitialCenters, seed: int, **others: Any) -> Restart:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from sklearn.utils.extmath import randomized_svd
 
+from peakmeans.engine.block import prepare
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
 from peakmeans.outputs.html import feature_names, model_title
@@ -64,11 +65,12 @@ def clusters(
     sample = sampler.sample(data.reduce(sampler))
     if not len(sample):
         raise InputError(f"There is no usable row to draw in {data.source.name}{remark}.")
-    labels = fitted.labels(sample.block.values)
-    place, names = _principal_plane(model, sample.values) if chosen is None else _feature_plane(model, chosen)
+    rows = prepare(sample.values, None, sample.values.dtype, partial=space.partial).values
+    labels, rows = fitted.labels(rows), fitted.centers.filled(rows)
+    place, names = _principal_plane(model, rows) if chosen is None else _feature_plane(model, chosen)
     steps = [entry["centers"] for entry in model.history_ if "centers" in entry]
     path = np.array([place(space.project(at)) for at in (model.initial_centers_, *steps, model.cluster_centers_)])
-    points, palette = place(sample.values), style.colors(len(model.cluster_centers_))
+    points, palette = place(rows), style.colors(len(model.cluster_centers_))
     limits = _limits(points, path)
 
     figure, [axes] = style.panels(1, (7.2, 4.4))

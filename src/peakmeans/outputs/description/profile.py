@@ -82,7 +82,8 @@ class ProfileOf(Job[Profile]):
 
     def _summarize(self, rows: Rows, values: NDArray, positions: NDArray) -> Profile:
         model, k = self.model, self.model.n_clusters
-        block = prepare(values, rows.weights, values.dtype).through(model.schema.space.view)
+        space = model.schema.space
+        block = prepare(values, rows.weights, values.dtype, partial=space.partial).through(space.view)
         found = model.results(block.values, ("label", "distance"))
         own, distance = found["label"].astype(np.intp), found["distance"].astype(np.float64)
         labels = block.spread(own, -1)
