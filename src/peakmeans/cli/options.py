@@ -48,8 +48,11 @@ class Reading:
     ] = None
     keep: Annotated[list[str] | None, _text("A,B", "More columns to carry to the output.")] = None
     weights: Annotated[str | None, _text("NAME", "The column or variable that weights the rows.")] = None
-    variable: Annotated[str | None, _text("NAME", "The array to read in a Zarr group.")] = None
-    feature_dim: Annotated[str | None, _text("NAME", "The dimension that holds the features.")] = None
+    variable: Annotated[str | None, _text("NAME", "The array to read in a group or file.")] = None
+    feature_dim: Annotated[
+        list[str] | None, _text("A,B", "The dimensions that hold the features; none for one value to a cell.")
+    ] = None
+    mask: Annotated[str | None, _text("NAME|FILE", "Skip the rows where this variable, column or file is 0.")] = None
     nodata: Annotated[float | None, _text("NUMBER", "A value that marks missing data.")] = None
     separator: Annotated[str | None, _text("TEXT", "Between the cells of a text file, such as ';' or ' '.")] = None
     header: Annotated[
@@ -62,13 +65,14 @@ class Reading:
         """`remembered` is how a model's data was read."""
         from peakmeans.engine.opening import cache_bytes, open_with
 
-        columns = values.items(self.columns)
+        columns, dims = values.items(self.columns), values.items(self.feature_dim)
         options: dict[str, Any] = {
             "columns": None if columns is None else [values.name_or_position(column) for column in columns],
             "keep": values.items(self.keep),
             "weights": self.weights,
             "variable": self.variable,
-            "feature_dim": self.feature_dim and values.name_or_position(self.feature_dim),
+            "feature_dim": () if dims == ["none"] else dims and [values.name_or_position(dim) for dim in dims],
+            "mask": self.mask,
             "nodata": self.nodata,
             "separator": self.separator,
             "header": self.header,
@@ -83,21 +87,14 @@ class Reading:
 
     def storage_for(self, path: str, data: str) -> dict[str, Any]:
         """The storage options are those of the data's service, and no other is shown them."""
-        shared = _service(data) is None or _service(data) == _service(path)
-        return values.storage_options(self.storage_options) if shared else {}
+        from peakmeans.sources.storage.services import may_share_options
+
+        return values.storage_options(self.storage_options) if may_share_options(data, path) else {}
 
     def locate(self, path: str, data: str) -> "Location":
         from peakmeans.sources.storage.location import Location
 
         return Location(path, self.storage_for(path, data))
-
-
-def _service(url: str) -> str | None:
-    protocol, remote, rest = url.partition("://")
-    if not remote or protocol == "file":
-        return None
-    # In an object store's URL the host's place is taken by a bucket.
-    return protocol if protocol in ("s3", "s3a", "gs", "gcs", "az", "abfs") else f"{protocol}://{rest.split('/')[0]}"
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ def as_options(message: str) -> str:
     def option(found: re.Match[str]) -> str:
         if found[2] in ("True", "False"):
             return f"--{'no-' * (found[2] == 'False')}{found[1]}"
+        if found[2] == "()":
+            return f"--{found[1].replace('_', '-')} none"
         value = "" if found[2] is None else " " + shlex.quote(found[2].strip("'\""))
         return f"--{found[1].replace('_', '-')}{value}"
 

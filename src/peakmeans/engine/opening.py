@@ -18,8 +18,9 @@ def open_dataset(
     keep: Sequence[str] | None = None,
     weights: Any = None,
     variable: str | None = None,
-    feature_dim: str | None = None,
+    feature_dim: str | int | Sequence[str | int] | None = None,
     nodata: float | None = None,
+    mask: Any = None,
     separator: str | None = None,
     header: bool | None = None,
     cache: int | str = "auto",
@@ -40,11 +41,14 @@ def open_dataset(
     weights : str or array-like, optional
         A column or variable name, or one weight for each row.
     variable : str, optional
-        The array to read within a Zarr group or an xarray Dataset.
-    feature_dim : str, optional
-        The dimension of a labelled array that holds the features.
+        The array to read within a group, a file or an xarray Dataset; for AnnData, such as "obsm/X_pca".
+    feature_dim : str, int or list of them, optional
+        The dimension that holds the features. With several, each of their cells is a feature, unless it is always
+        missing. With `()`, each cell of the array is a row of one value.
     nodata : float, optional
         A value that marks missing data, besides NaN and any that the source declares.
+    mask : array-like, path or str, optional
+        An array, its path, or the name of a column or variable. Rows where it is false, 0 or missing are skipped.
     separator : str, optional
         What lies between the cells of a text file, such as ";", or " " for any run of spaces. By default it is found.
     header : bool, optional
@@ -71,7 +75,7 @@ def open_dataset(
     """
     options = {"columns": columns, "keep": keep, "weights": weights, "variable": variable}
     options |= {"feature_dim": feature_dim, "nodata": nodata, "storage_options": storage_options}
-    options |= {"separator": separator, "header": header}
+    options |= {"separator": separator, "header": header, "mask": mask}
     return open_with(source, options, cache_bytes(cache))
 
 

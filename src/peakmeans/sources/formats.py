@@ -44,6 +44,7 @@ FORMATS = (
     ),
     Format("Arrow dataset", "tables.arrow_dataset.open_arrow_dataset", types=("pyarrow.dataset.Dataset",)),
     Format("DataArray", "grids.labelled.open_data_array", types=("xarray.DataArray",)),
+    Format("DataTree", "grids.labelled.open_data_tree", types=("xarray.DataTree",)),
     Format("Dataset", "grids.labelled.open_dataset", types=("xarray.Dataset",)),
     Format(
         "Zarr object",
