@@ -203,7 +203,7 @@ def test_what_may_be_replaced(tmp_path):
 @pytest.mark.parametrize(
     ("data", "name", "options", "message"),
     [
-        (X, "out.csv", {}, "End the name"),
+        (X, "out.xlsx", {}, "End the name"),
         (X, "out", {"format": "hdf5"}, "'zarr' or 'parquet'"),
         (X, "out.zarr", {"partition_by_label": True}, "needs a Parquet"),
         (X, "out.parquet", {"chunks": 5}, "need a Zarr"),

@@ -11,7 +11,7 @@ from typer import Option
 from peakmeans.cli.options import Labelling, Overwrite, Reading
 from peakmeans.cli.terminal import to_json
 from peakmeans.errors import InputError
-from peakmeans.outputs.formats import WRITERS, choose_format, given_options
+from peakmeans.outputs.formats import WRITERS, Format, choose_format, given_options, load
 
 if TYPE_CHECKING:
     from peakmeans.engine.dataset import Dataset
@@ -105,7 +105,8 @@ class ResultFolder:
     def put_model(self, model: Any, data: "Dataset", labelling: Labelling) -> None:
         from peakmeans.outputs.ownership import MODEL
 
-        model.write(data, self.file("labels", f"labels{labels_suffix(data, labelling)}"), **vars(labelling))
+        suffix = check_labelling(data, labelling).suffixes[0]
+        model.write(data, self.file("labels", f"labels{suffix}"), **vars(labelling))
         model.save(self.file("model", MODEL))
 
     def put_table(self, role: str, frame: Any) -> None:
@@ -114,9 +115,15 @@ class ResultFolder:
         self.put(role, f"{role}.csv", csv_bytes(frame))
 
 
-def labels_suffix(data: "Dataset", labelling: Labelling) -> str:
+def check_labelling(data: "Dataset", labelling: Labelling) -> Format:
+    """The format of the labels. Call it before a fit too, so that the fit is not lost to an unsuitable option."""
+    from peakmeans.outputs.smoothing import smoothing_radii
+
+    smoothing_radii(data.source, vars(labelling).get("smooth"))
     options = given_options(partition_by_label=labelling.partition_by_label)
-    return WRITERS[choose_format(data.source, labelling.format, options)].suffixes[0]
+    format = WRITERS[choose_format(data.source, labelling.format, options)]
+    load(format.writer)  # It says so if an extra is missing.
+    return format
 
 
 class _OnlyTrying(Exception):

@@ -108,6 +108,10 @@ class Dataset:
 
     def lazy(self, function: Callable[[NDArray], NDArray], dtype: DTypeLike, columns: int | None = None) -> Any:
         """A Dask array, shaped like the source, of `function(stored rows)`: a value or `columns` for each row."""
+        return self.map_partitions(partial(_rows_of, function), dtype, columns)
+
+    def map_partitions(self, function: Callable[..., NDArray], dtype: DTypeLike, columns: int | None = None) -> Any:
+        """Like `lazy`, for `function(partition, *inputs)`, which gives the partition's results in its shape."""
         import dask.array
         from dask.task_spec import Task, TaskRef
 
@@ -139,7 +143,11 @@ def _check_unchanged(source: Source, fingerprint: str) -> None:
         )
 
 
-def _apply(function: Callable[[NDArray], NDArray], partition: Partition, _checked: None, *inputs: Any) -> NDArray:
+def _apply(function: Callable[..., NDArray], partition: Partition, _checked: None, *inputs: Any) -> NDArray:
+    return function(partition, *inputs)
+
+
+def _rows_of(function: Callable[[NDArray], NDArray], partition: Partition, *inputs: Any) -> NDArray:
     result = np.concatenate([function(rows.values) for rows in partition.read(*inputs)])
     return result.reshape(*(axis.stop - axis.start for axis in partition.region), *result.shape[1:])
 

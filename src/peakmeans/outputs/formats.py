@@ -28,6 +28,14 @@ class Format(NamedTuple):
 
 
 WRITERS = {
+    "csv": Format("CSV", "csv_labels:CsvWriter", (".csv",)),
+    "netcdf": Format(
+        "NetCDF",
+        "netcdf_labels:NetcdfWriter",
+        (".nc", ".nc4"),
+        default_for=lambda source: any(place.basename.lower().endswith((".nc", ".nc4")) for place in source.locations),
+        marker="netcdf_labels:field_in",
+    ),
     "zarr": Format(
         "Zarr",
         "zarr_labels:ZarrWriter",
@@ -44,7 +52,7 @@ WRITERS = {
     ),
 }
 #: Names that promise a format, which would mislead if they held another.
-KNOWN_SUFFIXES = (".csv", ".tsv", ".npy", ".json", ".nc", ".tif", ".tiff", ".xlsx", ".h5", ".hdf5", ".h5ad")
+KNOWN_SUFFIXES = (".tsv", ".npy", ".json", ".tif", ".tiff", ".xlsx", ".h5", ".hdf5", ".h5ad")
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from peakmeans.outputs.formats import WRITERS, choose_format, given_options, loa
 from peakmeans.outputs.labeller import Counts, Labeller
 from peakmeans.outputs.ownership import companion
 from peakmeans.outputs.results import Labelled, Writer
+from peakmeans.outputs.smoothing import Smoother, smoothing_radii
 from peakmeans.outputs.staging import check_target, staged_with_companions
 from peakmeans.outputs.writing_tasks import WritingTasks
 
@@ -65,6 +66,7 @@ def write_labels(
     *,
     overwrite: bool = False,
     format: str | None = None,
+    smooth: int | None = 0,
     storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Written:
@@ -72,12 +74,16 @@ def write_labels(
     source, options = data.source, given_options(**options)
     target = check_target(path, overwrite=overwrite, inputs=source.locations, storage_options=storage_options)
     format = choose_format(source, format, options, target.basename)
+    smoother = Smoother(labeller, radii) if (radii := smoothing_radii(source, smooth)) else None
+    data = smoother.with_halos(data) if smoother else data
     with staged_with_companions(target, "labels", overwrite=overwrite) as (stage, scratch):
-        writer: Writer = load(WRITERS[format].writer)(stage, scratch / "results", source, labeller, **options)
+        parts = scratch / "results"
+        parts.name = target.name
+        writer: Writer = load(WRITERS[format].writer)(stage, parts, source, labeller, **options)
         for field in writer.companions:
             check_target(companion(target, field), "labels", overwrite=overwrite, inputs=source.locations)
         with WritingTasks(scratch) as tasks:
-            counts, processes = data.reduce(_Write(writer, tasks, labeller))
+            counts, processes = data.reduce(_Write(writer, tasks, labeller, smoother))
             counts.check_some_labelled(source)
             tasks.run(writer.final_tasks(), here=processes == {_this_process()})
         writer.finish(source)
@@ -104,15 +110,21 @@ class _Tally(NamedTuple):
 class _Write(Job[_Tally]):
     name = "write"
 
-    def __init__(self, writer: Writer, tasks: WritingTasks, labeller: Labeller) -> None:
-        self.writer, self.tasks, self.labeller, self.cost = writer, tasks, labeller, 8 + labeller.model.n_clusters
+    def __init__(self, writer: Writer, tasks: WritingTasks, labeller: Labeller, smoother: Smoother | None) -> None:
+        self.writer, self.tasks, self.labeller, self.smoother = writer, tasks, labeller, smoother
+        self.cost = 8 + labeller.model.n_clusters
 
     def visit(self, visit: Visit) -> _Tally:
-        counts, pieces = self.labeller.no_counts(), self.labeller.bounded(visit.rows(carried=True))
-        stream = (Labelled(self.labeller(rows.values, counts), rows.carried) for rows in pieces)
+        counts = self.labeller.no_counts()
         with self.tasks.signed_in(str(visit.number)):
-            self.writer.write(visit.number, visit.partition.region, stream)
+            self.writer.write(visit.number, visit.partition.region, self._labelled(visit, counts))
         return _Tally(counts, {_this_process()})
+
+    def _labelled(self, visit: Visit, counts: Counts) -> Iterator[Labelled]:
+        if self.smoother:
+            return map(Labelled, self.smoother.results(visit.partition, *visit.inputs, counts=counts))
+        pieces = self.labeller.bounded(visit.rows(carried=True))
+        return (Labelled(self.labeller(rows.values, counts), rows.carried) for rows in pieces)
 
     def merge(self, left: _Tally, right: _Tally) -> _Tally:
         return _Tally(left.counts + right.counts, left.processes | right.processes)

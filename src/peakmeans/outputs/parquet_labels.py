@@ -30,7 +30,7 @@ class ParquetWriter(Writer):
         self.by_label = partition_by_label
         self.parts = scratch if partition_by_label else stage
         self.digits = max(5, len(str(len(source.partitions))))
-        self.columns = Columns(source, labeller, shuffled=partition_by_label)
+        self.columns = Columns(source, labeller.fields, shuffled=partition_by_label)
         with stage.writing():
             stage.fs.makedirs(self.parts.path, exist_ok=True)
 

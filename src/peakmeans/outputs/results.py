@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.errors import InputError
 from peakmeans.sources.base import Region, Source
+from peakmeans.sources.coordinates import CLUSTER_DIM
 from peakmeans.sources.layout import extent, free_grid, regions
 
 if TYPE_CHECKING:
@@ -69,9 +71,9 @@ class Writer(ABC):
 class Columns:
     """The results as a table: the carried columns, those that say where each row lies, and the fields."""
 
-    def __init__(self, source: Source, labeller: Labeller, *, shuffled: bool = False) -> None:
+    def __init__(self, source: Source, fields: Iterable[str], *, shuffled: bool = False) -> None:
         self.axes = _axes(source, shuffled)
-        self.names = output_names([*source.carried_names, *self.axes], labeller.fields)
+        self.names = output_names([*source.carried_names, *self.axes], fields)
 
     def tables(self, region: Region, stream: Iterable[Labelled]) -> Iterator[pa.Table]:
         start = 0
@@ -98,14 +100,6 @@ def row_dims(source: Source) -> tuple[str, ...]:
     if source.coordinates:
         return source.coordinates.dims
     return (ROW_DIM,) if len(source.shape) == 1 else tuple(f"dim_{n}" for n in range(len(source.shape)))
-
-
-def within(cell: Region, outer: Region) -> Region:
-    return tuple(slice(axis.start - by.start, axis.stop - by.start) for axis, by in zip(cell, outer, strict=True))
-
-
-def overlap(one: Region, other: Region) -> Region:
-    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
 
 
 def slabs(region: Region, most_rows: int) -> list[Region]:
@@ -151,6 +145,47 @@ def output_names(inputs: Iterable[str], reserved: Iterable[str]) -> list[str]:
                 name = f"input_{name}"
             names[place] = name
     return names
+
+
+def output_coordinates(source: Source, fields: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+    """An xarray Dataset of the coordinates to write, and the attributes that tie a variable to them."""
+    import xarray as xr
+
+    if source.coordinates is None:
+        return xr.Dataset(), {}
+    # The input's codecs may be of another format.
+    frame = source.coordinates.frame.drop_encoding()
+    frame = frame.reset_index([dim for dim in frame.dims if dim in frame.xindexes and frame.xindexes.is_multi(dim)])
+    frame = frame.rename({name: f"input_{name}" for name in frame.coords if name in (*fields, CLUSTER_DIM)})
+    big = {name: coord.variable.chunk("auto") for name, coord in frame.coords.items() if coord.ndim > 1}
+    others = " ".join(str(name) for name in frame.coords if name not in frame.dims)
+    return frame.assign_coords(big), source.coordinates.attrs | ({"coordinates": others} if others else {})
+
+
+def plain_dtype(field: pa.Field, format: str) -> Any:
+    """For a carried column in a format of arrays. Dates, decimals and the like are kept as text."""
+    import pyarrow as pa
+
+    if any(test(field.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
+        return field.type.to_pandas_dtype()
+    if pa.types.is_nested(field.type):
+        raise InputError(f"Column {field.name!r} holds {field.type}, which {format} cannot. Write Parquet.")
+    return str
+
+
+def with_carried(rows: Labelled, names: Sequence[str], format: str) -> Labelled:
+    """The carried columns as further fields of these names, in their `plain_dtype`."""
+    if rows.carried is None:
+        return rows
+    results = dict(rows.results)
+    for name, field, column in zip(names, rows.carried.schema, rows.carried.columns, strict=True):
+        dtype = plain_dtype(field, format)
+        if np.dtype(dtype).kind in "biu" and column.null_count:
+            raise InputError(
+                f"Column {field.name!r} has nulls, which {format}'s {field.type} cannot hold. Write Parquet."
+            )
+        results[name] = (column.cast("string").fill_null("") if dtype is str else column).to_numpy()
+    return Labelled(results)
 
 
 def to_arrow(results: Mapping[str, Any]) -> pa.Table:

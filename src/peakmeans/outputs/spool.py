@@ -16,9 +16,9 @@ import numpy as np
 
 from peakmeans.errors import WriteError
 from peakmeans.outputs.labeller import Labeller, Results
-from peakmeans.outputs.results import Labelled, boxes, from_arrow, overlap, to_arrow, within
+from peakmeans.outputs.results import Labelled, boxes, from_arrow, to_arrow
 from peakmeans.sources.base import Region
-from peakmeans.sources.layout import extent
+from peakmeans.sources.layout import extent, overlap, within
 from peakmeans.sources.storage.location import Location
 
 

@@ -12,13 +12,12 @@ import numpy as np
 import zarr
 from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
 
-from peakmeans.errors import InputError
 from peakmeans.outputs.labeller import Labeller
 from peakmeans.outputs.ownership import ARRAY_LIST
-from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, output_names
+from peakmeans.outputs.results import FORMAT_KEY, FORMAT_VERSION, output_coordinates, output_names, plain_dtype
 from peakmeans.outputs.zarr_units import Shape
 from peakmeans.sources.base import Source
-from peakmeans.sources.coordinates import CLUSTER_DIM, Coordinates
+from peakmeans.sources.coordinates import CLUSTER_DIM
 from peakmeans.sources.storage.location import Location
 from peakmeans.sources.storage.zarr_location import store_at
 
@@ -35,7 +34,7 @@ def create_arrays(
     with stage.writing(), _known_warnings():
         store, attrs = store_at(stage, read_only=False), {}
         if source.coordinates:
-            attrs = _write_coordinates(store, source.coordinates, labeller.fields)
+            attrs = _write_coordinates(store, source, labeller.fields)
         group = zarr.open_group(store, mode="a", zarr_format=3)
         group.attrs[FORMAT_KEY] = FORMAT_VERSION
 
@@ -61,7 +60,7 @@ def create_arrays(
         # Zarr takes a slash for a group, and reserves names that begin with two underscores.
         safe = (field.name.replace("/", "_").replace("\\", "_").strip("_.") or "_" for field in carried)
         for name, field in zip(output_names(safe, [*arrays, CLUSTER_DIM, "zarr.json"]), carried, strict=True):
-            arrays[name] = create(name, _zarr_dtype(field))
+            arrays[name] = create(name, plain_dtype(field, "Zarr"))
         stage.fs.pipe_file((stage / ARRAY_LIST).path, json.dumps(sorted(group.array_keys())).encode())
     return arrays
 
@@ -71,30 +70,13 @@ def consolidate(stage: Location) -> None:
         zarr.consolidate_metadata(store_at(stage, read_only=False))
 
 
-def _zarr_dtype(field: Any) -> Any:
-    """Dates, decimals and the like are kept as text."""
-    import pyarrow as pa
-
-    if any(test(field.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
-        return field.type.to_pandas_dtype()
-    if pa.types.is_nested(field.type):
-        raise InputError(f"Column {field.name!r} holds {field.type}, which Zarr cannot. Write Parquet.")
-    return str
-
-
-def _write_coordinates(store: Any, coordinates: Coordinates, fields: tuple[str, ...]) -> dict[str, Any]:
+def _write_coordinates(store: Any, source: Source, fields: tuple[str, ...]) -> dict[str, Any]:
     """Returns the attributes that tie a variable to them."""
     from xarray.backends.zarr import encode_zarr_attr_value
 
-    # The input's codecs may be of another Zarr format.
-    frame = coordinates.frame.drop_encoding()
-    clashing = [name for name in frame.coords if name in (*fields, CLUSTER_DIM)]
-    frame = frame.rename({name: f"input_{name}" for name in clashing})
-    big = {name: coord.variable.chunk("auto") for name, coord in frame.coords.items() if coord.ndim > 1}
-    frame.assign_coords(big).to_zarr(store, mode="w", zarr_format=3, consolidated=False)
-    attrs = {name: encode_zarr_attr_value(value) for name, value in coordinates.attrs.items()}
-    others = " ".join(str(name) for name in frame.coords if name not in frame.dims)
-    return {**attrs, "coordinates": others} if others else attrs
+    frame, attrs = output_coordinates(source, fields)
+    frame.to_zarr(store, mode="w", zarr_format=3, consolidated=False)
+    return {name: encode_zarr_attr_value(value) for name, value in attrs.items()}
 
 
 @contextlib.contextmanager

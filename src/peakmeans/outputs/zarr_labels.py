@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from peakmeans.errors import InputError
 from peakmeans.outputs.labeller import Labeller, Results
-from peakmeans.outputs.results import Labelled, Writer, recut, row_dims, within
+from peakmeans.outputs.results import Labelled, Writer, recut, row_dims, with_carried
 from peakmeans.outputs.spool import Spool
 from peakmeans.outputs.zarr_group import consolidate, create_arrays
-from peakmeans.outputs.zarr_units import cuts, output_chunks, unit_around, unit_slabs
+from peakmeans.outputs.zarr_units import output_chunks, unit_around, unit_slabs
 from peakmeans.sources.base import Region, Source
-from peakmeans.sources.layout import extent
+from peakmeans.sources.layout import cuts, extent, within
 from peakmeans.sources.storage.location import Location
 
 
@@ -42,7 +41,7 @@ class ZarrWriter(Writer):
 
     def write(self, number: int, region: Region, stream: Iterable[Labelled]) -> None:
         for slab, rows in recut(stream, unit_slabs(region, self.unit)):
-            columns = rows.results if rows.carried is None else rows.results | self._carried(rows.carried)
+            columns = with_carried(rows, list(self.arrays)[len(self.labeller.fields) :], "Zarr").results
             shaped = {name: values.reshape(extent(slab) + values.shape[1:]) for name, values in columns.items()}
             for cell in itertools.product(*map(cuts, slab, self.unit)):
                 results = {name: values[within(cell, slab)] for name, values in shaped.items()}
@@ -59,18 +58,6 @@ class ZarrWriter(Writer):
     def finish(self, source: Source) -> None:
         with self.stage.writing():
             consolidate(self.stage)
-
-    def _carried(self, table: Any) -> Results:
-        results = {}
-        names = list(self.arrays)[len(self.labeller.fields) :]
-        for name, own_name, column in zip(names, table.column_names, table.columns, strict=True):
-            kind = self.arrays[name].dtype.kind
-            if kind in "biu" and column.null_count:
-                raise InputError(
-                    f"Column {own_name!r} has nulls, which Zarr's {column.type} cannot hold. Write Parquet."
-                )
-            results[name] = (column if kind in "biuf" else column.cast("string").fill_null("")).to_numpy()
-        return results
 
     def _store(self, cell: Region, results: Results) -> None:
         with self.stage.writing():

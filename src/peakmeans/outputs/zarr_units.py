@@ -11,7 +11,7 @@ import numpy as np
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Grid, Region
-from peakmeans.sources.layout import extent
+from peakmeans.sources.layout import cuts, extent
 
 Shape = tuple[int, ...]
 
@@ -53,12 +53,6 @@ def _fitting_chunks(grid: Grid, most_rows: int) -> Shape:
         parts = next((parts for parts in range(needed, 4 * needed) if side % parts == 0), needed * UNEVEN_PARTS)
         sides[axis] = math.ceil(side / parts)
     return tuple(sides)
-
-
-def cuts(axis: slice, side: int) -> list[slice]:
-    """The stretch, cut wherever a unit ends."""
-    inner = range(axis.start - axis.start % side + side, axis.stop, side)
-    return [slice(*ends) for ends in itertools.pairwise([axis.start, *inner, axis.stop])]
 
 
 def unit_around(cell: Region, unit: Shape, shape: Shape) -> Region:

@@ -50,6 +50,20 @@ def extent(region: Region) -> tuple[int, ...]:
     return tuple(axis.stop - axis.start for axis in region)
 
 
+def within(cell: Region, outer: Region) -> Region:
+    return tuple(slice(axis.start - by.start, axis.stop - by.start) for axis, by in zip(cell, outer, strict=True))
+
+
+def overlap(one: Region, other: Region) -> Region:
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+
+
+def cuts(axis: slice, side: int) -> list[slice]:
+    """The stretch, cut at every multiple of `side`."""
+    inner = range(axis.start - axis.start % side + side, axis.stop, side)
+    return [slice(*ends) for ends in itertools.pairwise([axis.start, *inner, axis.stop])]
+
+
 def batches(lengths: Sequence[int], target: int) -> list[list[int]]:
     """Indices of the non-empty pieces, in runs whose lengths add up to about `target`."""
     runs: list[list[int]] = []
