@@ -4,7 +4,7 @@ import time
 
 from peakmeans.cli import summary, terminal
 from peakmeans.cli.options import AsJson, Clusters, Data, Estimating, Labelling, Reading, Running
-from peakmeans.cli.results import Saving
+from peakmeans.cli.results import Saving, check_labelling
 
 
 def fit(
@@ -21,6 +21,7 @@ def fit(
     """Cluster DATA, and save its labels and the model."""
     dataset = estimating.open(reading, data)
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
+    check_labelling(dataset, labelling)
     model = estimating.estimator(n_clusters, data, reading)
     with running.working():
         began = time.perf_counter()

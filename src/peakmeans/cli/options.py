@@ -10,6 +10,7 @@ from typer import Argument, Option
 from peakmeans.cli import interrupts, terminal, values
 from peakmeans.errors import InputError
 from peakmeans.estimators import METHODS, estimator_class
+from peakmeans.outputs.formats import WRITERS
 
 if TYPE_CHECKING:
     from peakmeans.engine.dataset import Dataset
@@ -26,6 +27,7 @@ StorageOptions = Annotated[
 ]
 Clusters = Annotated[int, Option("-k", "--n-clusters", metavar="K", help="How many clusters to find.")]
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
+FormatName = Literal[*WRITERS]  # type: ignore[valid-type]
 START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random"
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "init": values.start,
@@ -213,12 +215,13 @@ class Labelling:
     memberships: Annotated[bool, Option("--memberships", help="Also write each row's k memberships.")] = False
     distances: Annotated[bool, Option("--distances", help="Also write each row's distance to its centre.")] = False
     format: Annotated[
-        Literal["zarr", "parquet"] | None, Option(help="Of the labels. By default tables give Parquet and arrays Zarr.")
+        FormatName | None, Option(help="Of the labels. By default the input's own kind; Parquet for any table.")
     ] = None
     partition_by_label: Annotated[
         bool, Option("--partition-by-label", help="Write a Parquet folder for each label.")
     ] = False
+    smooth: Annotated[int, _text("R", "On a grid, weigh each cell by its neighbours within R cells.")] = 0
 
     def __post_init__(self) -> None:
-        if self.partition_by_label and self.format == "zarr":
+        if self.partition_by_label and self.format not in (None, "parquet"):
             raise InputError("--partition-by-label needs --format parquet.")

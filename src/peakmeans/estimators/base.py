@@ -35,6 +35,7 @@ from peakmeans.methods.model import Model
 from peakmeans.outputs.checkpoint_file import CheckpointFile
 from peakmeans.outputs.labeller import Labeller
 from peakmeans.outputs.model_file import SavedModel, is_fitted_name, write_model
+from peakmeans.outputs.smoothing import per_row
 
 if TYPE_CHECKING:
     from peakmeans.outputs.description.result import Description
@@ -218,7 +219,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, smooth: int = 0) -> Any:
         """Label each row with its nearest centre.
 
         `X` is read as the training data was: the same columns, matched by name, and the same `nodata`.
@@ -227,6 +228,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         ----------
         X : array-like, frame, path or Dataset
             The rows: anything that `open_dataset` reads, or what it returned.
+        smooth : int, default 0
+            On a grid, first weigh each cell by its neighbours within this many cells, at most 10.
 
         Returns
         -------
@@ -241,7 +244,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         >>> model.predict([[7.0, 1.0], [float("nan"), 1.0]]).tolist()
         [1, -1]
         """
-        return self._per_row(X, "label")
+        return self._per_row(X, "label", smooth)
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each centre, in the metric.
@@ -362,21 +365,24 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         *,
         memberships: bool = False,
         distances: bool = False,
+        smooth: int = 0,
         overwrite: bool = False,
         **options: Any,
     ) -> Written:
-        """Stream each row's label, and optionally its memberships and distance, to Zarr or Parquet.
+        """Stream each row's label, and optionally its memberships and distance, to storage.
 
         Parameters
         ----------
         X : array-like, frame, path or Dataset
             The rows: anything that `open_dataset` reads, or what it returned.
         path : str or path-like
-            A path or URL. The suffix .zarr or .parquet chooses the format.
+            A path or URL. Its suffix, such as .zarr, .parquet, .csv, .nc or .tif, chooses the format.
         memberships : bool, default False
             Also write each row's membership of each cluster.
         distances : bool, default False
             Also write each row's distance to its centre.
+        smooth : int, default 0
+            On a grid, first weigh each cell by its neighbours within this many cells, at most 10.
         overwrite : bool, default False
             Replace an earlier output of peakmeans at that place.
         **options : dict
@@ -399,7 +405,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         model, data = self._open(X)
         wanted = ("label", *["membership"] * bool(memberships), *["distance"] * bool(distances))
-        return write_labels(data, Labeller(model, data.source.dtype, wanted), path, overwrite=overwrite, **options)
+        labeller = Labeller(model, data.source.dtype, wanted)
+        return write_labels(data, labeller, path, smooth=smooth, overwrite=overwrite, **options)
 
     def save(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: dict[str, Any] | None = None
@@ -462,9 +469,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         model = self.model_
         return model, model.schema.open(X, weights, type(self).__name__)
 
-    def _per_row(self, X: Any, field: str) -> Any:
+    def _per_row(self, X: Any, field: str, smooth: int = 0) -> Any:
         model, data = self._open(X)
-        return Labeller(model, data.source.dtype, (field,)).per_row(data)
+        return per_row(Labeller(model, data.source.dtype, (field,)), data, smooth)
 
     def _restore(self, schema: Schema, fitted: Mapping[str, Any]) -> None:
         """Take the results of a fit, or those that a file holds."""

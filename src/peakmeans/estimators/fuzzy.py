@@ -74,13 +74,15 @@ class FuzzyCMeans(Clusterer):
         self.missing = missing
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, smooth: int = 0) -> Any:
         """Each row's membership of each cluster; NaN for a row that is skipped.
 
         Parameters
         ----------
         X : array-like, frame, path or Dataset
             The rows: anything that `open_dataset` reads, or what it returned.
+        smooth : int, default 0
+            On a grid, first weigh each cell by its neighbours within this many cells, at most 10.
 
         Returns
         -------
@@ -94,7 +96,7 @@ class FuzzyCMeans(Clusterer):
         >>> pm.FuzzyCMeans(2, random_state=0).fit(X).predict_proba([[4.0, 1.0]]).round(2).tolist()
         [[0.5, 0.5]]
         """
-        return self._per_row(X, "membership")
+        return self._per_row(X, "membership", smooth)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -21,6 +21,9 @@ class Coordinates:
 
         dims = (*self.dims, CLUSTER_DIM)[: result.ndim]
         attrs = {**self.frame.attrs, **self.attrs}
+        if name == "label":
+            # rioxarray reads this. With _FillValue, xarray would load saved labels as floats.
+            attrs["nodata"] = -1
         array = xr.DataArray(result, dims=dims, coords=self.frame.coords, name=name, attrs=attrs)
         if result.ndim > len(self.dims):
             return array.assign_coords({CLUSTER_DIM: range(result.shape[-1])})
