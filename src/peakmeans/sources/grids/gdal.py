@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import posixpath
+import re
 import threading
 import warnings
 from collections.abc import Collection, Iterator
@@ -18,6 +19,8 @@ FileContainer: Any = require("rasterio.abc", "geotiff", "GeoTIFF").FileContainer
 
 #: GDAL reads a file's header a few bytes at a time.
 BUFFER_BYTES = 2**16
+#: Files that GDAL looks for beside each image, at a request apiece, and that say nothing of its pixels or its place.
+UNNEEDED = re.compile(r"(?i)(\.(aux|ovr|imd|pvl|txt|dim|rpc|pass|tab|msk\..*|mkw|mskw)|(?<!\.aux)\.xml)$")
 
 # Neither Python's warning filters nor GDAL's table of openers may be changed by two threads at once.
 _opening = threading.Lock()
@@ -97,6 +100,9 @@ class Storage(FileContainer):
             self.failure = self.failure or error  # type: ignore[assignment]
 
     def _size(self, path: str) -> int | None:
+        # rasterio tries its opener on the name "test", which would be another bucket or host.
+        if path.split("/")[0] != self.path.split("/")[0] or UNNEEDED.search(path):
+            return None
         file = self.locate(path)
         if file.path not in self._sizes:
             self._sizes[file.path] = None

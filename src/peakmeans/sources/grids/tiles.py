@@ -27,6 +27,8 @@ class RasterFile:
     location: Location
     #: All that GDAL reads for it: masks, world files, the sources of a VRT.
     parts: tuple[Location, ...]
+    #: The sources of a VRT may have parts of their own, which GDAL does not list.
+    is_virtual: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -108,7 +110,7 @@ def read_header(location: Location, nodata: Any) -> Tile:
         if not dataset.count:
             raise InputError(f"{location.name} has no bands of its own. Extract one of its images with gdal_translate.")
         own = (path for path in dataset.files if path.startswith("/vsiriopener") or not re.match("/vsi|.*:/", path))
-        file = RasterFile(location, (location, *list(map(storage.locate, own))[1:]))
+        file = RasterFile(location, (location, *list(map(storage.locate, own))[1:]), dataset.driver == "VRT")
         flags, bands = rasterio.enums.MaskFlags, []
         for index, dtype, block, description, colour, missing, scale, offset, masks in zip(
             *(dataset.indexes, dataset.dtypes, dataset.block_shapes, dataset.descriptions, dataset.colorinterp),
