@@ -28,6 +28,13 @@ class Format(NamedTuple):
 
 
 WRITERS = {
+    "geotiff": Format(
+        "GeoTIFF",
+        "geotiff_labels:GeoTiffWriter",
+        (".tif", ".tiff"),
+        default_for=lambda source: hasattr(source.coordinates, "tiles"),
+        marker="geotiff_labels:field_in",
+    ),
     "csv": Format("CSV", "csv_labels:CsvWriter", (".csv",)),
     "netcdf": Format(
         "NetCDF",

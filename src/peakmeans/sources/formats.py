@@ -53,6 +53,8 @@ FORMATS = (
     ),
     Format("Zarr", "grids.zarr_store.open_zarr_path", markers=("zarr.json", ".zarray", ".zgroup")),
     Format("Parquet", "tables.parquet.open_parquet", suffixes=PARQUET_SUFFIXES, magic=b"PAR1"),
+    Format("GeoTIFF", "grids.geotiff.open_geotiff", suffixes=(".tif", ".tiff"), magic=b"II*\0"),
+    Format("VRT", "grids.geotiff.open_geotiff", suffixes=(".vrt",)),
     Format("CSV", "tables.csv_table.open_csv", suffixes=CSV_SUFFIXES, lone_suffixes=(".txt", ".tab")),
     Format("zipped Zarr", "grids.zarr_store.open_zarr_zip", lone_suffixes=(".zarr.zip",)),
     Format(".npy", "arrays.mapped.open_npy", suffixes=(".npy",)),
