@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import xarray as xr
 
 import peakmeans as pm
 from peakmeans.errors import InputError
+from peakmeans.experiments.report import write_report
 from peakmeans.outputs.description import profile
 from peakmeans.outputs.description.result import FRAMES
 
@@ -179,3 +182,36 @@ def test_areas_on_a_plane():
     assert areas(with_crs(at_60_degrees, web))[0] == pytest.approx([0.25] * 2, rel=1e-3)
     scene["x"].attrs["units"] = "m"
     assert areas(scene) == (pytest.approx([1, 1]), "km²")
+
+
+@pytest.mark.parametrize("n_levels", [1, 999, 1000])
+def test_levels_of_any_text_are_counted_up_to_the_limit(n_levels):
+    rng = np.random.default_rng(n_levels)
+    names = [None, *("\0" * (i % 3) + "é" * (i % 11) + str(i // 3) for i in range(n_levels))]
+    frame = pd.DataFrame({"x": rng.normal(size=60_000), "name": rng.choice(np.array(names, object), 60_000)})[3:]
+    model = pm.KMeans(2, random_state=0).fit(frame)
+    found = model.describe(frame)
+    counts = {(row.cluster, row.level): row.rows for row in found.categories.fillna("none").itertuples() if row.rows}
+    expected = Counter(zip(model.labels_.tolist(), frame["name"].fillna("none"), strict=True))
+    assert (counts, found.left_out) == ((expected, ()) if n_levels < 1000 else ({}, ("name",)))
+
+
+def test_long_levels_with_one_hash_stay_apart():
+    # A polynomial hash modulo 2 ** 64 cannot tell the Thue-Morse sequence from its complement.
+    twins = ["".join(letters[i.bit_count() % 2] for i in range(2048)) for letters in ("ab", "ba")]
+    frame = pd.DataFrame({"x": [0.0, 1.0, 2.0], "name": [*twins, twins[0]]})
+    assert pm.KMeans(1).fit(frame).describe(frame).categories["rows"].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("kind", [pm.KMeans, pm.FuzzyCMeans])
+def test_rows_with_gaps_count_with_the_values_that_they_have(frame, kind, tmp_path):
+    holed = frame.assign(age=frame["age"].mask(frame["income"] > 1e5).mask(frame.index % 3 == 0, np.inf))
+    model = kind(3, missing="partial", random_state=0).fit(holed)
+    found, rows = model.describe(holed), labelled(model, holed).replace(np.inf, np.nan)
+    groups = rows.groupby("cluster")
+    assert found.n_skipped == 0 and "nan" not in str(found)
+    np.testing.assert_allclose(wide(found, "mean"), groups[FEATURES].mean(), rtol=1e-12)
+    np.testing.assert_allclose(wide(found, "median"), groups[FEATURES].median(), rtol=0.01)
+    np.testing.assert_allclose(wide(found, "missing"), rows[FEATURES].isna().groupby(rows["cluster"]).mean())
+    write_report(model, tmp_path / "report.html", holed)
+    assert found.lines[2] in (tmp_path / "report.html").read_text()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from peakmeans.kernels.centers import weights_by_feature
 from peakmeans.methods.model import Model
 from peakmeans.outputs.description.profile import Profile
 from peakmeans.sources.base import Source
@@ -60,7 +61,8 @@ def categories_frame(profile: Profile) -> pd.DataFrame:
     """Levels are in order of their weight in all the data."""
     weight, columns, levels, counts = profile.sums[0], [], [], []
     for column, found in profile.levels.items():
-        for level, count in sorted((found or {}).items(), key=lambda item: (-item[1][1].sum(), str(item[0]))):
+        pairs = () if found is None else zip(*found, strict=True)
+        for level, count in sorted(pairs, key=lambda item: (-item[1][1].sum(), str(item[0]))):
             columns.append(column)
             levels.append(level)
             counts.append(count)
@@ -90,7 +92,7 @@ def examples_frame(rows: LabelledRows, source: Source, names: list[str]) -> pd.D
     columns = {"cluster": rows.labels, "row": rows.positions, "distance": np.abs(rows.keys)}
     for name, column in theirs.items():
         columns[f"input_{name}" if name in columns else name] = column
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def drift_frame(profile: Profile, model: Model, fitted_sizes: NDArray, fitted_variances: NDArray) -> pd.DataFrame:
@@ -99,7 +101,7 @@ def drift_frame(profile: Profile, model: Model, fitted_sizes: NDArray, fitted_va
     means = Totals(model.centers.points, *profile.update).means()
     if space.spherical:
         means = space.project(means)
-    means = np.where(sizes[:, None] > 0, space.restore(means), np.nan)
+    means = np.where((sizes[:, None] > 0) & (weights_by_feature(profile.update) > 0), space.restore(means), np.nan)
     return _by_cluster(
         {"feature": np.array(model.schema.selection.titles, object)},
         fitted_mean=model.cluster_centers.astype(np.float64),

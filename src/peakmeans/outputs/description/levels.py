@@ -2,44 +2,55 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from peakmeans.kernels.centers import or_no_weights
+from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.levels import tally_text
+
 MAX_LEVELS, MAX_CELLS = 1000, 2**18
-#: For each level that occurs, its rows and its weight in each cluster, as two rows. A missing value is the level None.
-#: None in place of the whole stands for a column of too many levels.
-Levels = dict[str | None, NDArray] | None
+
+
+class Levels(NamedTuple):
+    """Those that occur. Where a column has too many, None stands in its place."""
+
+    #: A missing value is the level None.
+    names: list[str | None]
+    #: Levels × 2 × clusters: the rows, and their weight.
+    counts: NDArray
 
 
 def most_levels(k: int) -> int:
-    return int(np.clip(MAX_CELLS // k, 64, MAX_LEVELS))
+    return min(max(MAX_CELLS // k, 64), MAX_LEVELS)
 
 
-def count_levels(column: pa.ChunkedArray, labels: NDArray, weights: NDArray | None, k: int) -> Levels:
-    encoded = pc.dictionary_encode(column).combine_chunks()
-    absent = len(encoded.dictionary)
-    # Skipped rows are counted under one more code, which is then dropped.
-    codes = np.where(labels < 0, absent + 1, encoded.indices.cast(pa.int32()).fill_null(absent).to_numpy())
-    used = np.flatnonzero(np.bincount(codes, minlength=absent + 2)[:-1])
-    if len(used) > most_levels(k):
+def count_levels(column: pa.ChunkedArray, labels: NDArray, weights: NDArray | None, k: int) -> Levels | None:
+    column = column.cast(pa.string())
+    text = column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+    _, offsets, content = text.buffers()
+    counts = np.zeros((most_levels(k), 2, k))
+    firsts = tally_text(
+        frozen(np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)),
+        frozen(np.frombuffer(content or b"", np.uint8)),
+        frozen(text.is_null().to_numpy(zero_copy_only=False) if text.null_count else np.empty(0, bool)),
+        frozen(labels),
+        or_no_weights(weights),
+        counts,
+    )
+    return None if len(firsts) > len(counts) else Levels(text.take(firsts).to_pylist(), counts[: len(firsts)].copy())
+
+
+def merge_levels(left: Levels | None, right: Levels | None, k: int) -> Levels | None:
+    if left is None or right is None:
         return None
-    firsts = np.full(absent + 2, len(used) * k + 1)
-    firsts[used] = np.arange(len(used)) * k
-    cells, size = firsts.take(codes) + labels, len(used) * k
-    rows = np.bincount(cells, minlength=size)[:size]
-    weight = rows if weights is None else np.bincount(cells, weights, size)[:size]
-    counts = np.stack([rows.reshape(-1, k), weight.reshape(-1, k)], axis=1, dtype=np.float64)
-    names = encoded.dictionary.take(pa.array(used, mask=used == absent)).to_pylist()
-    return _added({}, list(zip(names, counts, strict=True)), k)
-
-
-def merge_levels(left: Levels, right: Levels, k: int) -> Levels:
-    return None if left is None or right is None else _added(dict(left), list(right.items()), k)
-
-
-def _added(levels: dict[str | None, NDArray], more: list[tuple[str | None, NDArray]], k: int) -> Levels:
-    for name, counts in more:
-        levels[name] = levels[name] + counts if name in levels else counts
-    return levels if len(levels) <= most_levels(k) else None
+    places = {name: place for place, name in enumerate(dict.fromkeys(left.names + right.names))}
+    if len(places) > most_levels(k):
+        return None
+    counts = np.zeros((len(places), 2, k))
+    counts[: len(left.names)] = left.counts
+    counts[[places[name] for name in right.names]] += right.counts
+    return Levels(list(places), counts)

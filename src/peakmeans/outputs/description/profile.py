@@ -36,7 +36,7 @@ class Profile:
     moments: ClusterMoments
     #: What the method's next update would take from these rows.
     update: Sums
-    levels: dict[str, Levels]
+    levels: dict[str, Levels | None]
     #: By the names of `ProfileOf.choosers`.
     chosen: dict[str, list[LabelledRows]]
 
@@ -108,7 +108,7 @@ class ProfileOf(Job[Profile]):
             ),
         )
 
-    def _levels(self, rows: Rows, labels: NDArray, weights: NDArray | None) -> dict[str, Levels]:
+    def _levels(self, rows: Rows, labels: NDArray, weights: NDArray | None) -> dict[str, Levels | None]:
         if (table := rows.categories) is None:
             return {}
         levels = {
