@@ -20,6 +20,7 @@ from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import DataWarning
 from peakmeans.estimators import METHODS, class_path, method_name
 from peakmeans.estimators.starts import open_for_start
+from peakmeans.features.learning import checked_steps
 from peakmeans.features.limits import MAX_CLUSTERS, MAX_RESTARTS
 from peakmeans.features.matching import matched_metric
 from peakmeans.features.schema import Schema
@@ -68,6 +69,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     missing : {"auto", "skip", "partial"}, default "auto"
         What becomes of a row that lacks some values. "skip" leaves it out, and "partial" measures its distances on the
         values that it has. "auto" skips while that costs at most a tenth of the rows that have any value.
+    prepare : None, "auto" or dict, default None
+        Make the columns comparable. "auto" standardises numbers, logs skewed ones, clips wild values, and encodes text
+        of few levels. A dict gives "raw", "standardize", "log", "clip" or "onehot" for some columns, and the rest get
+        "auto". None takes the numbers as they are, unless `init` is a model that was prepared.
     random_state : int, RandomState or None, default None
         A seed gives the same bits on any number of threads or workers.
     verbose : int, default 0
@@ -78,7 +83,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The centres, in the data's units.
+        The centres, in the data's units. Each level of an encoded category is a feature, and holds its share.
     initial_centers_ : ndarray of shape (n_clusters, n_features)
         The centres from which the best restart began.
     labels_ : ndarray, Dask array or DataArray
@@ -105,11 +110,13 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     n_missing_ : ndarray of shape (n_features,)
         How many rows lack each feature.
     feature_variances_ : ndarray of shape (n_features,)
-        The variances of the training data.
+        The variances of the training data, after any preparation.
     feature_names_in_ : ndarray of shape (n_features,)
-        The features' names. Defined only if the data names them.
+        The features' names, such as "income" or "plan=basic". Defined only if the data names them.
     n_features_in_ : int
         The number of features.
+    prepare_ : dict or None
+        The step that each column was given, in the form that `prepare` takes.
     hints_ : list of str
         Advice on the data and the fit. A hint that means a probable misreading is also a `DataWarning`.
     model_ : Model
@@ -136,6 +143,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     feature_variances_: NDArray
     feature_names_in_: NDArray
     n_features_in_: int
+    prepare_: dict[Any, str] | None
     hints_: list[str]
 
     def __init__(
@@ -149,13 +157,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         algorithm: str = "auto",
         metric: Any = "euclidean",
         missing: str = "auto",
+        prepare: str | Mapping[Any, str] | None = None,
         random_state: Any = None,
         verbose: int = 0,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
         self.max_iter, self.tol, self.algorithm, self.metric = max_iter, tol, algorithm, metric
-        self.missing = missing
+        self.missing, self.prepare = missing, prepare
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
     @property
@@ -190,7 +199,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         [[0.0, 0.5], [8.0, 1.0]]
         """
         checked_method(self)
-        fit_together([self], *open_for_start(self.init, X, sample_weight))
+        fit_together([self], *open_for_start(self.init, X, sample_weight, self.prepare))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:  # type: ignore[override]
@@ -478,6 +487,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, _schema=schema, n_features_in_=schema.n_features)
         self.missing_ = "partial" if schema.space.partial else "skip"
+        self.prepare_ = None if schema.preparation is None else schema.preparation.steps
         if (names := schema.selection.names) is not None:
             self.feature_names_in_ = np.array(names, object)
 
@@ -488,6 +498,7 @@ def checked_method(estimator: Clusterer) -> Method:
     if estimator.n_init != "auto":
         check_count("n_init", estimator.n_init, MAX_RESTARTS)
     metric_kind(estimator.metric)
+    checked_steps(estimator.prepare)
     check_choice("missing", estimator.missing, ("auto", "skip", "partial"))
     return estimator.method(**{field.name: getattr(estimator, field.name) for field in fields(estimator.method)})
 
@@ -519,4 +530,6 @@ def _deciding(estimator: Clusterer, start: Start, n_clusters: list[int]) -> dict
     # Where the seed is drawn afresh for each fit, the saved one serves.
     seed = estimator.random_state if isinstance(estimator.random_state, Integral) else None
     settings |= {"random_state": seed, "init": start, "n_clusters": n_clusters if n_clusters[1:] else n_clusters[0]}
+    if isinstance(estimator.prepare, Mapping):
+        settings["prepare"] = sorted((str(column), step) for column, step in estimator.prepare.items())
     return {name: value for name, value in settings.items() if name not in ("checkpoint", "verbose")}

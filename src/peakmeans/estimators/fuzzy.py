@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from sklearn.utils import ClassifierTags
@@ -64,6 +65,7 @@ class FuzzyCMeans(Clusterer):
         algorithm: str = "auto",
         metric: Any = "euclidean",
         missing: str = "auto",
+        prepare: str | Mapping[Any, str] | None = None,
         random_state: Any = None,
         verbose: int = 0,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -71,7 +73,7 @@ class FuzzyCMeans(Clusterer):
         self.m, self.stop = m, stop
         self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
         self.max_iter, self.tol, self.algorithm, self.metric = max_iter, tol, algorithm, metric
-        self.missing = missing
+        self.missing, self.prepare = missing, prepare
         self.random_state, self.verbose, self.checkpoint = random_state, verbose, checkpoint
 
     def predict_proba(self, X: Any, *, smooth: int = 0) -> Any:

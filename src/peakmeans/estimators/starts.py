@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from peakmeans.checks import as_seed, check_count
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.opening import as_dataset
+from peakmeans.features.learning import open_prepared
 from peakmeans.features.limits import MAX_CLUSTERS
-from peakmeans.features.matching import matched_centers
+from peakmeans.features.matching import prepared_centers
+from peakmeans.features.preparation import preparation_of
 from peakmeans.fitting.fit import survey_for
 from peakmeans.init import STARTS, Given, as_start
 from peakmeans.init.base import Request, Start
@@ -19,8 +20,8 @@ from peakmeans.outputs.model_file import read_model
 from peakmeans.sources.storage.location import Location
 
 
-def open_for_start(init: Any, X: Any, weights: Any = None) -> tuple[Dataset, Start]:
-    """The data and the start. If `init` is a fitted model or its path, `X` is read as that model's data was."""
+def open_for_start(init: Any, X: Any, weights: Any = None, prepare: Any = None) -> tuple[Dataset, Start]:
+    """The prepared data and the start. If `init` is a model or its path, `X` is read as that model's data was."""
     if hasattr(init, "model_"):
         centers, selection = init.cluster_centers_, init.model_.schema.selection
     elif isinstance(init, os.PathLike | Location) or (isinstance(init, str) and _is_path(init)):
@@ -28,9 +29,15 @@ def open_for_start(init: Any, X: Any, weights: Any = None) -> tuple[Dataset, Sta
         centers, selection = saved.fitted["cluster_centers_"], saved.schema.selection
     else:
         start = as_start(init)  # A misspelt name should not wait for the data to be opened.
-        return as_dataset(X, weights), start
-    data = as_dataset(X, weights, selection)
-    return data, Given(matched_centers(centers, data.source.selection, selection))
+        data = open_prepared(X, weights, prepare)
+        return data, start_for(data, start)
+    data = open_prepared(X, weights, prepare, selection)
+    return data, Given(prepared_centers(centers, data.source.selection, selection))
+
+
+def start_for(data: Dataset, start: Start) -> Start:
+    """Given centres are in the data's units, and a start works in those of the prepared rows."""
+    return Given(prepared_centers(start.centers, data.source.selection)) if type(start) is Given else start
 
 
 def _is_path(text: str) -> bool:
@@ -38,7 +45,13 @@ def _is_path(text: str) -> bool:
 
 
 def initial_centers(
-    X: Any, n_clusters: int, init: Any = "auto", random_state: Any = None, *, metric: Any = "euclidean"
+    X: Any,
+    n_clusters: int,
+    init: Any = "auto",
+    random_state: Any = None,
+    *,
+    metric: Any = "euclidean",
+    prepare: Any = None,
 ) -> NDArray:
     """The centres from which an estimator with these settings begins, for use with any library.
 
@@ -54,6 +67,8 @@ def initial_centers(
         The seed of every random choice.
     metric : str or array-like, default "euclidean"
         As in `KMeans`.
+    prepare : None, "auto" or dict, default None
+        As in `KMeans`.
 
     Returns
     -------
@@ -68,7 +83,9 @@ def initial_centers(
     [[0.0, 0.0], [8.0, 0.0]]
     """
     request = Request(check_count("n_clusters", n_clusters, MAX_CLUSTERS), as_seed(random_state))
-    opened, start = open_for_start(init, X)
+    opened, start = open_for_start(init, X, prepare=prepare)
     with opened.session() as data:
         [initial] = start.choose(survey_for(data, start, metric, *request), [request])
+    if (preparation := preparation_of(data.source.selection)) is not None:
+        return preparation.undo(initial.centers)
     return initial.centers.astype(data.source.dtype)

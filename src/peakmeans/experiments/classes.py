@@ -12,9 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.opening import as_dataset, open_with, reopened
+from peakmeans.engine.opening import open_with, reopened
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
+from peakmeans.features.preparation import open_stored, preparation_of, reading_options
 from peakmeans.outputs.labeller import Labeller
 from peakmeans.sources import with_weights
 from peakmeans.sources.options import Selection
@@ -34,7 +35,8 @@ class Classes:
             if data.source.tabular:
                 return cls(data, classes)
             try:
-                return cls(reopened(data, weights=classes), None)
+                preparation, weighted = preparation_of(data.source.selection), reopened(data, weights=classes)
+                return cls(weighted if preparation is None else preparation.of(weighted), None)
             except InputError as error:
                 raise InputError(
                     f"classes={classes!r} is not a numeric variable beside {data.source.name}. "
@@ -87,23 +89,23 @@ def error_index(model: Clusterer, data: Any, classes: Any) -> float:
     """
     fitted = model.model_
     selection = fitted.schema.selection
-    if isinstance(classes, str) and classes in (selection.names or ()):
+    if isinstance(classes, str) and classes in (model.prepare_ or selection.names or ()):
         raise InputError(f"The model was fitted on {classes!r}. Fit it again without that column.")
     opened = fitted.schema.open(apart_from(data, classes, selection))
     [index] = Classes.beside(opened, classes).error_indices([Labeller(fitted, opened.source.dtype)])
     return index
 
 
-def apart_from(X: Any, classes: Any, remembered: Selection | None = None) -> Dataset:
-    """`X` as a dataset in which a class column is carried, and is not a feature."""
+def apart_from(X: Any, classes: Any, remembered: Selection | None = None, categories: bool = False) -> Dataset:
+    """`X` as a dataset in which a class column is carried, and is not a feature. It is not prepared."""
     if not isinstance(classes, str):
-        return as_dataset(X, remembered=remembered)
+        return open_stored(X, None, remembered, categories)
     if not isinstance(X, Dataset):
         # Only tables carry columns. For one that cannot, the error comes again below.
         with suppress(InputError):
-            if (table := open_with(X, {"keep": [classes], "remembered": remembered})).source.tabular:
+            if (table := open_with(X, {"keep": [classes]} | reading_options(remembered, categories))).source.tabular:
                 return table
-        X = as_dataset(X, remembered=remembered)
+    X = open_stored(X, None, remembered, categories)
     source = X.source
     changes: dict[str, Any] = {}
     chosen = X.opened_as[1].get("columns") if source.tabular and X.opened_as else source.feature_names

@@ -18,7 +18,9 @@ from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer, checked_method
+from peakmeans.estimators.starts import start_for
 from peakmeans.experiments.classes import Classes, apart_from, error_index
+from peakmeans.features.learning import open_prepared
 from peakmeans.features.limits import MAX_RESTARTS
 from peakmeans.fitting.fit import restart_from, survey_for
 from peakmeans.fitting.restarts import Driver
@@ -130,7 +132,9 @@ def compare(
         raise InputError(f"compare takes a peakmeans KMeans or FuzzyCMeans, not {type(estimator).__name__}.")
     named, repeats = _by_name(starts), check_count("repeats", repeats, MAX_RESTARTS)
     models = _models(estimator, n_clusters, MAX_RUNS // (len(named) * repeats))
-    seed, data = as_seed(estimator.random_state), apart_from(X, classes)
+    seed, data = as_seed(estimator.random_state), apart_from(X, classes, categories=estimator.prepare is not None)
+    data = open_prepared(data, None, estimator.prepare)
+    named = {name: start_for(data, start) for name, start in named.items()}
     known = None if classes is None else Classes.beside(data, classes)
     largest, fingerprint = max(models, key=lambda model: model.n_clusters), data.source.fingerprint()
     with data.session() as live:
@@ -189,8 +193,8 @@ def _chosen_by_fit(model: Clusterer, data: Dataset, seed: int) -> dict[str, Any]
     given, own = model.get_params(), {field.name for field in dataclasses.fields(model.method.model)}
     if not (open_settings := [name for name in own if isinstance(given.get(name), str) and given[name] == "auto"]):
         return {}
-    fitted = type(model)(model.n_clusters, metric=model.metric, random_state=seed).fit(data).model_
-    return {name: fitted.scalars[name] for name in open_settings}
+    fitted = type(model)(model.n_clusters, metric=model.metric, missing=model.missing, random_state=seed).fit(data)
+    return {name: fitted.model_.scalars[name] for name in open_settings}
 
 
 def _run(model: Clusterer, data: Dataset, start: Start, seed: int) -> _Outcome:

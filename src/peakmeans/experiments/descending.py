@@ -90,7 +90,7 @@ def _rises(models: Mapping[int, Clusterer]) -> dict[int, NDArray]:
     found, best = {}, models[min(models)]
     for k, model in models.items():
         if model.inertia_ > best.inertia_:
-            found[k] = best.cluster_centers_
+            found[k] = best.model_.schema.prepared(best.cluster_centers_)
         else:
             best = model
     return found

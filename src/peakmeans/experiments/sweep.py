@@ -18,6 +18,7 @@ from peakmeans.estimators.base import Clusterer, fit_together
 from peakmeans.estimators.starts import open_for_start
 from peakmeans.experiments.descending import DescendingAuto, refit_rises
 from peakmeans.features.limits import MAX_CENTER_VALUES, MAX_CLUSTERS
+from peakmeans.features.preparation import PreparedSource
 from peakmeans.features.survey import Survey
 from peakmeans.fitting.result import Fit
 from peakmeans.init import Auto, Given, InoFrep
@@ -154,7 +155,8 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
     """
     if not isinstance(estimator, Clusterer):
         raise InputError(f"sweep takes a peakmeans KMeans or FuzzyCMeans, not {estimator!r}.")
-    ks, (data, start) = _values_of_k(n_clusters), open_for_start(estimator.init, X, sample_weight)
+    ks = _values_of_k(n_clusters)
+    data, start = open_for_start(estimator.init, X, sample_weight, estimator.prepare)
     source, automatic = data.source, isinstance(start, Auto)
     if isinstance(start, Given) and len(ks) > 1:
         raise InputError("Given centres fit only one k. For a sweep, name a start, such as init='auto'.")
@@ -166,7 +168,7 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
     inofrep = start if isinstance(start, InoFrep) else InoFrep()
     extras = {} if inofrep is start else {"polygons": first_count(inofrep.bins, source.n_rows, source.n_features)}
     with data.session() as live:
-        passes = -live.passes
+        passes = isinstance(source, PreparedSource) - live.passes
         found = fit_together(list(models.values()), live, DescendingAuto() if automatic else start, extras)
         fits, survey = dict(zip(ks, found, strict=True)), found[0].survey
         # Where the objective is the inertia, a larger k need never do worse.

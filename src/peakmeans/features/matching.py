@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
+from peakmeans.features.preparation import Category, Preparation, preparation_of
 from peakmeans.sources.options import Selection, listed
 
 
@@ -38,6 +39,62 @@ def matched_centers(centers: Any, features: Selection, own: Selection | None = N
         return np.asarray(centers)  # The model takes such an array in the array's own order, as `predict` does.
     order = feature_order(own, features, "the given centres have")
     return np.asarray(centers) if order is None else np.asarray(centers)[:, order]
+
+
+def prepared_centers(centers: Any, features: Selection, own: Selection | None = None) -> Any:
+    """Centres in the data's units as the prepared features. Any that do not fit are left for the start to refuse."""
+    if (preparation := preparation_of(features)) is None:
+        return centers if own is None else matched_centers(centers, features, own)
+    if not preparation.categories:
+        centers = matched_centers(centers, features, own)
+    else:
+        centers = _with_shares(centers.to_pandas() if hasattr(centers, "to_pandas") else centers, preparation, own)
+    try:
+        points = np.asarray(centers, np.float64)
+    except (TypeError, ValueError):
+        return centers
+    fits = points.shape[1:] == (features.n_features,) and np.isfinite(points).all()
+    return preparation.apply(points, clip=True) if fits else points
+
+
+def _with_shares(centers: Any, preparation: Preparation, own: Selection | None) -> Any:
+    """Levels go by name, since they change from month to month. A category that is not given has its overall shares."""
+    numbers, named = [number.column for number in preparation.numbers], {}
+    try:
+        if own is not None:
+            named = dict(zip(own.keys, centers.T, strict=True))
+        elif hasattr(centers, "columns"):
+            named = {str(column): np.asarray(centers[column]) for column in centers.columns}
+        if named and all(column in named for column in numbers):
+            columns = [named[column] for column in numbers]
+        elif named and (own or _labelled(centers.columns)).naming == preparation.stored.naming == "names":
+            absent = next(column for column in numbers if column not in named)
+            raise InputError(f"The data has the feature {absent!r}, and the given centres only {listed(list(named))}.")
+        elif np.shape(centers)[1:] == (len(numbers),):
+            columns = list(np.asarray(centers).T)
+        else:
+            return centers
+        shares = [_shares(category, named, len(centers)) for category in preparation.categories]
+        return np.column_stack([*columns, *shares])
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        return centers
+
+
+def _shares(category: Category, named: dict[str, NDArray], count: int) -> NDArray:
+    if any(label.startswith(f"{category.column}=") for label in named):
+        shares = np.column_stack([named.get(label, np.zeros(count)) for label in category.labels])
+        if category.pooled:
+            shares[:, -1] = 1 - shares[:, :-1].sum(axis=1)
+        return shares
+    shares = np.tile(category.shares, (count, 1))
+    if category.column in named:  # The centres are rows of a table.
+        import pyarrow as pa
+
+        codes = category.codes(pa.array(named[category.column], from_pandas=True).cast(pa.string()))
+        shares[codes >= 0] = codes[codes >= 0, None] == np.arange(shares.shape[1])
+    return shares
 
 
 def matched_metric(metric: Any, features: Selection) -> Any:

@@ -41,13 +41,14 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
     totals = state.totals if method.hard else state.hard_totals
     if totals is None:
         totals = Totals(model.centers.points, *survey.projected_data.reduce(LabelSums(model)))
-    order = space.order_of(model.cluster_centers) if ordered else np.arange(model.n_clusters)
+    schema = survey.schema
+    order = space.order_of(schema.prepared(model.cluster_centers)) if ordered else np.arange(model.n_clusters)
     hints = [*hints_on(survey), *([] if state.converged else [NOT_CONVERGED])]
     record = {
         "initial_centers_": _in_data_units(survey, restart.initial_centers)[order],
         "init_": restart.start_name,
         "history_": [
-            entry | {"centers": space.restore(entry["centers"])[order]} if "centers" in entry else entry
+            entry | {"centers": schema.restore(entry["centers"])[order]} if "centers" in entry else entry
             for entry in state.history
         ],
         "objective_": restart.objective * space.objective_scale,
@@ -55,8 +56,8 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
         "cluster_sizes_": totals.counts.astype(np.int64)[order],
         "n_iter_": state.n_iter,
         "converged_": state.converged,
-        # Rows in memory are labelled at once, which is one more pass.
-        "n_passes_": survey.data.passes + survey.data.source.in_memory,
+        # Rows in memory are labelled at once, which is one more pass. So is learning a preparation.
+        "n_passes_": survey.data.passes + survey.data.source.in_memory + (schema.preparation is not None),
         "n_skipped_": moments.n_skipped,
         "n_missing_": moments.missing,
         "feature_variances_": moments.variance,
@@ -67,4 +68,5 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
 
 def _in_data_units(survey: Survey, centers: NDArray) -> NDArray:
     # Centres that went through a map stay float64, so that mapping them again loses nothing.
-    return survey.space.restore(centers).astype(survey.data.source.dtype if survey.space.factor is None else float)
+    mapped = survey.space.factor is not None or survey.schema.preparation is not None
+    return survey.schema.restore(centers).astype(float if mapped else survey.data.source.dtype)

@@ -45,7 +45,7 @@ class Model(ABC):
     @cached_property
     def centers(self) -> Centers:
         """In the metric's space."""
-        points, space = np.asarray(self.cluster_centers, np.float64), self.schema.space
+        points, space = self.schema.prepared(np.asarray(self.cluster_centers, np.float64)), self.schema.space
         return Centers(points if space.factor is None else space.project(points))
 
     @abstractmethod
