@@ -154,7 +154,7 @@ def sparsest(data: Dataset, moments: Moments) -> str:
         lacking = moments.n_rows - moments.feature_counts.astype(np.int64)
     worst = np.argsort(-lacking, kind="stable")[: np.count_nonzero(lacking)]
     named = ", ".join(f"{data.source.selection.mention(int(i))} lacks {lacking[i]:,}" for i in worst[:5])
-    return named + f", and {len(worst) - 5:,} more have gaps" * (len(worst) > 5)
+    return named + ", …" * (len(worst) > 5)
 
 
 def _for_gaps(metric: Any, data: Dataset, skipping: Moments | None) -> Any:
