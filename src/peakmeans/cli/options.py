@@ -33,6 +33,7 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "init": values.start,
     "m": values.number_or_word,
     "n_init": values.number_or_word,
+    "prepare": values.steps,
     "verbose": int,
 }
 
@@ -63,9 +64,10 @@ class Reading:
     cache: Annotated[str, _text("SIZE", "Memory in each process for blocks kept between passes; 0 for none.")] = "auto"
     storage_options: StorageOptions = None
 
-    def open(self, data: str, remembered: "Selection | None" = None) -> "Dataset":
-        """`remembered` is how a model's data was read."""
+    def open(self, data: str, remembered: "Selection | None" = None, categories: bool = False) -> "Dataset":
+        """`remembered` is how a model's data was read. `categories` also reads all of a table's text columns."""
         from peakmeans.engine.opening import cache_bytes, open_with
+        from peakmeans.features.preparation import reading_options
 
         columns, dims = values.items(self.columns), values.items(self.feature_dim)
         options: dict[str, Any] = {
@@ -80,7 +82,7 @@ class Reading:
             "header": self.header,
             "storage_options": values.storage_options(self.storage_options),
         }
-        return open_with(data, options | {"remembered": remembered}, cache_bytes(self.cache))
+        return open_with(data, options | reading_options(remembered, categories), cache_bytes(self.cache))
 
     def open_if_given(self, data: str | None) -> "Dataset | None":
         if data is None and self != Reading():
@@ -110,6 +112,13 @@ class Modelling:
     missing: Annotated[
         Literal["auto", "skip", "partial"] | None,
         Option(help="Skip rows with gaps, or use the values they have. auto skips up to a tenth of the rows."),
+    ] = None
+    prepare: Annotated[
+        str | None,
+        _text(
+            "auto|A=STEP,B=STEP",
+            "Scale, log, clip and encode the columns. Steps: raw, standardize, log, clip, onehot; the rest get auto.",
+        ),
     ] = None
     m: Annotated[
         str | None, _text("M", "FCM's fuzziness, above 1. By default 2, or less if centres merge.", "-m", "--m")
@@ -154,8 +163,9 @@ class Modelling:
         """The data, read as that of the model which --init names was."""
         from peakmeans.outputs.model_file import read_model
 
-        model = self.initial_model(reading, data)
-        return reading.open(data, read_model(model)[1].schema.selection if model else None)
+        if model := self.initial_model(reading, data):
+            return reading.open(data, read_model(model)[1].schema.selection)
+        return reading.open(data, categories=self.prepare is not None)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,17 @@ def _split(text: str) -> list[Any]:
     return next(csv.reader([text], skipinitialspace=True)) if "," in text else [text]
 
 
+def steps(text: str) -> Any:
+    """The value of `prepare`: auto, income=log,zip=onehot, or a JSON object."""
+    with contextlib.suppress(ValueError):
+        if isinstance(given := json.loads(text), dict):
+            return given
+    pairs = [item.rpartition("=") for item in items([text]) or ()]
+    if text != "auto" and not all(column for column, _, _ in pairs):
+        raise InputError(f"--prepare takes auto, or steps by column such as income=log,zip=onehot; not {text!r}.")
+    return text if text == "auto" else {column: step for column, _, step in pairs}
+
+
 def row_count(text: str, option: str) -> int:
     """Such as 400, 5e6 or 10M."""
     exponents = {"k": "e3", "m": "e6", "g": "e9", "b": "e9"}
