@@ -107,7 +107,7 @@ class Modelling:
 
     method: Annotated[MethodName, Option(help="K-means or fuzzy c-means.")] = "kmeans"
     metric: Annotated[
-        str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, or a norm matrix.", "--metric")
+        str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, weights or a matrix.", "--metric")
     ] = "euclidean"
     missing: Annotated[
         Literal["auto", "skip", "partial"] | None,
