@@ -23,8 +23,10 @@ class Format(NamedTuple):
     #: Whether an input's labels take this format when nothing else decides. The first such row wins.
     default_for: Callable[[Source], bool] = lambda source: False
     #: For a format of single files, a function like `writer`. Given a file's location, it returns the first field in it
-    #: if we wrote the file, and otherwise None. It vouches for a folder of tiles too. Without it, files get a receipt.
+    #: if we wrote the file, and otherwise None. Without it, files get a receipt.
     marker: str | None = None
+    #: Whether its output may also be a folder of such files.
+    tiles: bool = False
 
 
 WRITERS = {
@@ -34,6 +36,7 @@ WRITERS = {
         (".tif", ".tiff"),
         default_for=lambda source: hasattr(source.coordinates, "tiles"),
         marker="geotiff_labels:field_in",
+        tiles=True,
     ),
     "csv": Format("CSV", "csv_labels:CsvWriter", (".csv",)),
     "netcdf": Format(

@@ -98,7 +98,7 @@ def _is_labels(file: Location) -> bool:
 
 
 def _tile_files(folder: Location, names: Collection[str]) -> Iterator[str]:
-    suffixes = tuple(suffix for row in WRITERS.values() if row.marker for suffix in row.suffixes)
+    suffixes = tuple(suffix for row in WRITERS.values() if row.tiles for suffix in row.suffixes)
     return (name for name in names if name.lower().endswith(suffixes) and _passes(_is_labels, folder / name))
 
 
@@ -169,7 +169,8 @@ def _command_files(kind: str, folder: Location, names: Collection[str]) -> Itera
         yield from (f"{labels}/{name}" for name in _own_files("labels", folder / labels, _inside(labels, names)))
         if labels in names and _has_receipt(folder / labels, "labels"):
             yield from (labels, _receipt_of(folder / labels).basename)
-    yield from _tile_files(folder, [name for name in names if re.fullmatch(r"labels(_\w+)?\.\w+", name)])
+        elif labels in names and _passes(_is_labels, folder / labels):
+            yield from (labels, *(file.basename for file in companions_of(folder / labels)))
     if kind == "demo" and _json(folder / PHOTO / "zarr.json")["attributes"]["credit"] == summary["credit"]:
         yield from (f"{PHOTO}/{name}" for name in _array_files(["photo", "band"], _inside(PHOTO, names)))
 
