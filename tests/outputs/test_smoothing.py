@@ -40,7 +40,11 @@ def small_partitions(monkeypatch):
 @pytest.mark.parametrize("metric", ["euclidean", "mahalanobis"])
 @pytest.mark.parametrize(
     ("sizes", "radii"),
-    [({"y": 17, "x": 23}, (3, 3)), ({"z": 7, "y": 9, "x": 8}, (1, 1, 1)), ({"time": 4, "y": 9, "x": 8}, (0, 2, 2))],
+    [
+        ({"y": 17, "x": 23}, (3, 3)),
+        ({"z": 7, "y": 9, "x": 8}, (1, 1, 1)),
+        ({"time": 3, "member": 2, "y": 6, "x": 7}, (0, 0, 2, 2)),
+    ],
 )
 def test_memberships_match_a_loop_and_have_the_same_bits_under_any_chunking(monkeypatch, sizes, radii, metric):
     array, r = scene(**sizes), max(radii)
@@ -72,6 +76,16 @@ def test_a_cluster_writes_the_same_smoothed_fields(tmp_path, cluster, name):
     assert (labels != model.labels_).any()
     assert_allclose(found.distance, model.transform(array).isel(cluster=labels), rtol=1e-5)
     assert [written.n_skipped, *written.cluster_sizes] == np.bincount(labels.values.ravel() + 1).tolist()
+
+
+def test_a_plain_volume_is_smoothed_within_its_mask():
+    volume = np.nan_to_num(scene(z=6, y=7, x=8).values[..., 0])
+    mask = np.indices(volume.shape).sum(0) < 12
+    data = pm.open_dataset(volume, feature_dim=(), mask=mask)
+    model = pm.FuzzyCMeans(3, random_state=0).fit(data)
+    u = model.predict_proba(data)
+    expected = (u * window_sums(u, (1, 1, 1)) ** 2).argmax(-1)
+    assert_array_equal(model.predict(data, smooth=1), np.where(mask, expected, -1))
 
 
 def test_crisp_labels_go_to_the_majority_and_stay_in_a_tie():

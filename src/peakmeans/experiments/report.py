@@ -17,6 +17,7 @@ from peakmeans.estimators.base import Clusterer
 from peakmeans.experiments.sweep import MAX_MEMBERS, Sweep
 from peakmeans.init import InoFrep
 from peakmeans.outputs import html
+from peakmeans.outputs.csv_labels import as_text
 from peakmeans.outputs.description.result import Description
 from peakmeans.outputs.staging import check_target, staged
 from peakmeans.sources.storage.location import Location
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 
 Place = str | os.PathLike[str] | Location
 
-#: A spreadsheet runs a cell that begins with one of these.
-FORMULA_STARTS = ("=", "+", "-", "@")
 PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -118,8 +117,7 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
 
 
 def _as_text(value: Any) -> Any:
-    risky = isinstance(value, str) and (value.lstrip().startswith(FORMULA_STARTS) or value.startswith(("\t", "\r")))
-    return f"'{value}" if risky else value
+    return as_text(value) if isinstance(value, str) else value
 
 
 def write_file(content: bytes, path: Place, kind: str, overwrite: bool) -> None:

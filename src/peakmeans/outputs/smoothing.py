@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -24,16 +23,13 @@ from peakmeans.errors import InputError
 from peakmeans.outputs.labeller import Counts, Labeller, Results
 from peakmeans.outputs.results import row_dims, slabs
 from peakmeans.sources.base import Region, Source
+from peakmeans.sources.grids.dimensions import is_time, is_vertical, spatial_dims
 from peakmeans.sources.layout import cuts, extent, within
 
 MAX_RADIUS = 10
 #: Of the cells around one partition, and of the memberships around one tile.
 MAX_HALO_BYTES = 2**28
 TILE_VALUES = 2**20
-#: Neighbours along these are other times or other cases, not other places.
-NOT_SPACE = re.compile(
-    r"(?i)t|.*time.*|(date|day|month|season|year|step|frame|member|number|realization|ensemble|sample|scene|tile)s?"
-)
 
 
 def smoothing_radii(source: Source, smooth: Any) -> tuple[int, ...]:
@@ -45,11 +41,15 @@ def smoothing_radii(source: Source, smooth: Any) -> tuple[int, ...]:
     if not smooth:
         return ()
     dims = row_dims(source)
-    spatial = [_is_space(source, dim) for dim in dims]
-    if not 2 <= sum(spatial) <= 3:
-        found = "is a table of rows" if len(dims) == 1 else f"has its cells on {dims}"
+    if len(dims) == 1:
         raise InputError(
-            f"`smooth` needs a grid with two or three dimensions of space, but {source.name} {found}. "
+            f"`smooth` needs one grid, but {source.name} is read as a table of rows, which have no neighbours. "
+            "Leave it out; or for an image check `feature_dim`, and label scattered tiles one at a time."
+        )
+    spatial = _space_axes(source)
+    if not 2 <= sum(spatial) <= 3:
+        raise InputError(
+            f"`smooth` needs two or three dimensions of space, but {source.name} has its cells on {dims}. "
             "Leave it out, or check `feature_dim`."
         )
     radii = tuple(int(smooth) * is_space for is_space in spatial)
@@ -59,13 +59,14 @@ def smoothing_radii(source: Source, smooth: Any) -> tuple[int, ...]:
     return radii
 
 
-def _is_space(source: Source, dim: str) -> bool:
-    if NOT_SPACE.fullmatch(str(dim)):
-        return False
-    if source.coordinates is None or dim not in source.coordinates.frame.coords:
-        return True
-    axis = source.coordinates.frame[dim]
-    return axis.dtype.kind in "iuf" and axis.attrs.get("axis") != "T" and " since " not in str(axis.attrs.get("units"))
+def _space_axes(source: Source) -> list[bool]:
+    """Neighbours in time, or among the members of an ensemble, are not other places."""
+    if source.coordinates is None:
+        return [True] * len(source.shape)
+    cells = source.wrap(np.broadcast_to(0, source.shape), "cells")
+    if len(horizontal := spatial_dims(cells)) >= 2:
+        return [dim in horizontal or is_vertical(cells, dim) for dim in cells.dims]
+    return [not is_time(cells, dim) and cells[dim].dtype.kind in "iuf" for dim in cells.dims]
 
 
 def _check_halo(n_bytes: int, source: Source) -> None:

@@ -50,7 +50,7 @@ def feature_dims(name: str, array: Any, options: Options) -> tuple[Any, ...]:
             "or give `feature_dim=()` if each cell is one value."
         )
     known = options.expected and set(options.expected) <= set(map(str, array[likely].values))
-    if spatial and _is_vertical(array, likely) and array.sizes[likely] > 1 and not known:
+    if spatial and is_vertical(array, likely) and array.sizes[likely] > 1 and not known:
         raise InputError(
             f"In {name}, with the dimensions {dict(array.sizes)}, {likely!r} may be space or features. Give "
             f"`feature_dim=()` to label each cell, or `feature_dim={likely!r}` to label each profile along it."
@@ -79,7 +79,7 @@ def is_time(array: Any, dim: Any) -> bool:
     return bool(TIME_DIM.fullmatch(str(dim))) or coordinate.attrs.get("axis") == "T" or " since " in units
 
 
-def _is_vertical(array: Any, dim: Any) -> bool:
+def is_vertical(array: Any, dim: Any) -> bool:
     attrs = array[dim].attrs
     return bool(VERTICAL_DIM.fullmatch(str(dim))) or attrs.get("axis") == "Z" or "positive" in attrs
 

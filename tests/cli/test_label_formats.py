@@ -1,0 +1,41 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_array_equal
+
+import peakmeans as pm
+
+IMAGE = xr.DataArray(np.random.default_rng(0).normal(size=(2, 20, 30)), dims=["band", "y", "x"], name="a")
+
+
+@pytest.mark.parametrize(("format", "name"), [("csv", "labels.csv"), ("netcdf", "labels.nc")])
+def test_a_result_folder_with_a_single_file_can_be_replaced(cli, customers, format, name):
+    assert (
+        cli(f"fit customers.parquet -k 3 --out out --format {format} --json").json["outputs"]["labels"].endswith(name)
+    )
+    assert cli("fit customers.parquet -k 3 --out out --overwrite").status == 0
+    assert sorted(os.listdir("out")) == ["labels.parquet", "model.pkm", "summary.json"]
+
+
+def test_a_copy_of_the_labels_keeps_the_folder_from_being_replaced(cli, customers):
+    cli("fit customers.parquet -k 3 --out out --format netcdf")
+    shutil.copy("out/labels.nc", "out/labels_first.nc")
+    assert "holds labels_first.nc" in cli("fit customers.parquet -k 3 --out out --overwrite").err
+
+
+def test_smooth_reaches_the_labels(cli):
+    IMAGE.to_zarr("in.zarr", consolidated=False)
+    assert cli("fit in.zarr -k 3 --method fcm --smooth 2 --out out").status == 0
+    assert cli("predict out in.zarr --smooth 2 --out again.nc").status == 0
+    expected = pm.load("out/model.pkm").predict(IMAGE, smooth=2)
+    for path in ("out/labels.zarr", "again.nc"):
+        assert_array_equal(xr.load_dataset(path).label, expected)
+
+
+def test_smoothing_a_table_is_refused_before_the_fit(cli, customers, monkeypatch):
+    monkeypatch.setattr(pm.KMeans, "fit", lambda *_: pytest.fail("It began to fit."))
+    ending = cli("fit customers.parquet -k 3 --smooth 1 --out out")
+    assert ending.status and "--smooth needs one grid" in ending.err
