@@ -42,10 +42,16 @@ def errors(model, frame):
     }
 
 
-def seconds(model, data, folder, repeats):
+def seconds(model, data, texts, folder, repeats):
+    """Of `describe`; of `write`, which reads no text; and of `write` that carries the text columns."""
+
+    def write(rows):
+        model.write(rows, Path(tempfile.mkdtemp(dir=folder), "labels.parquet"))
+
     calls = {
         "describe": lambda: model.describe(data),
-        "write": lambda: model.write(data, tempfile.mkdtemp(dir=folder) + "/labels.parquet"),
+        "write": lambda: write(data),
+        "carry": lambda: write(pm.open_dataset(data, keep=texts)),
     }
     times = {name: [] for name in calls}
     for _ in range(repeats + 1):
@@ -72,5 +78,7 @@ if __name__ == "__main__":
         frame.to_csv(inputs["CSV"], index=False)
         frame.to_parquet(inputs["Parquet"])
         for name, data in inputs.items():
-            describe, write = seconds(model, data, folder, given.repeats)
-            print(f"{name:8} describe {describe:.3f} s, write {write:.3f} s: {describe / write:.2f} times")
+            texts = list(frame.columns.difference(frame.select_dtypes("number").columns))
+            describe, write, carry = seconds(model, data, texts, folder, given.repeats)
+            print(f"{name:8} describe {describe:.3f} s: {describe / write:.2f} times write's {write:.3f} s", end="")
+            print(f", and {describe / carry:.2f} times its {carry:.3f} s with the text columns")

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from customers import customers as untidy_customers
 
 
 def test_describe_gives_words_tables_and_a_page(cli, customers, tmp_path):
@@ -26,3 +27,15 @@ def test_fit_shows_the_features_that_differ_and_predict_shows_no_centres(cli, tm
 
     assert heading("fit a.parquet -k 2 --out result")[-1] == "telling"
     assert heading("predict result a.parquet --out b.parquet") == ["cluster", "rows", "share"]
+
+
+def test_the_commands_take_a_prepared_model_and_rows_with_gaps(cli, tmp_path):
+    untidy_customers(2000, seed=3)[0].assign(note=np.arange(2000) // 2).astype({"note": str}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    text = cli("fit a.parquet -k 5 --prepare auto --seed 0 --out result --report fit.html").out
+    fields = {line[:10].strip(): line[11:] for line in text.splitlines()}
+    assert "plan=basic" in fields["Features"] and "onehot 'plan', 'channel'" in fields["Prepared"]
+    assert "channel in " in fields["Gaps"] and "plan" not in fields.get("Ignored", "")
+    assert "plan mostly premium" in cli("describe result a.parquet").out
+    assert cli("predict result a.parquet --out b.parquet --json").json["n_skipped"] == 0

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from customers import customers as untidy_customers
 
 import peakmeans as pm
 from peakmeans.errors import InputError
@@ -215,3 +216,47 @@ def test_rows_with_gaps_count_with_the_values_that_they_have(frame, kind, tmp_pa
     np.testing.assert_allclose(wide(found, "missing"), rows[FEATURES].isna().groupby(rows["cluster"]).mean())
     write_report(model, tmp_path / "report.html", holed)
     assert found.lines[2] in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("kind", [pm.KMeans, pm.FuzzyCMeans])
+def test_a_prepared_model_speaks_in_the_data_s_own_units_and_columns(kind, tmp_path):
+    table, _ = untidy_customers(4000, seed=5)
+    table["region"] = np.random.default_rng(0).integers(1, 4, len(table))
+    model = kind(5, prepare={"region": "onehot"}, random_state=0).fit(table)
+    found, groups = model.describe(table), table.groupby(model.labels_)
+    numbers = ["income", "spend", "age", "visits", "tenure_days"]
+    assert found.features["feature"].unique().tolist() == numbers and found.n_skipped == 0
+    np.testing.assert_allclose(wide(found, "mean", numbers), groups[numbers].mean())
+    np.testing.assert_allclose(wide(found, "median", numbers), groups[numbers].median())
+    rows = found.categories.set_index(["cluster", "column", "level"])["rows"]
+    assert rows[2, "region", "3"] == (groups.get_group(2)["region"] == 3).sum()
+    assert rows[1, "plan", "basic"] == (groups.get_group(1)["plan"] == "basic").sum()
+    assert found.drift["shift"].abs().max() < 0.02
+    dearer = model.describe(table.assign(spend=table["spend"] * 1.1)).drift.query("feature == 'spend'")
+    np.testing.assert_allclose(dearer["mean"] / dearer["fitted_mean"], 1.1, atol=0.04)
+    write_report(model, tmp_path / "report.html", table)
+    assert found.lines[2] in (tmp_path / "report.html").read_text()
+    centres = pm.plots.clusters(model, table, ["income", "spend"]).axes[0].collections[-1].get_offsets()
+    np.testing.assert_allclose(centres, model.cluster_centers_[:, :2])
+    with pytest.raises(InputError, match="'plan'"):
+        model.describe(table.drop(columns="plan"))
+
+
+def test_a_model_of_categories_alone(tmp_path):
+    table = untidy_customers(500, seed=5, gaps=0)[0][["plan", "channel"]]
+    model = pm.KMeans(3, prepare="auto", random_state=0).fit(table)
+    found = model.describe(table)
+    assert found.features.empty and all("mostly" in line for line in found.lines)
+    write_report(model, tmp_path / "report.html", table)
+
+
+@pytest.mark.parametrize("turn", [0, 30])
+@pytest.mark.parametrize("n_tiles", [1, 2])
+def test_areas_of_geotiff_files_rotated_or_apart(turn, n_tiles, tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    for tile in range(n_tiles):
+        c, s = 100 * np.cos(np.radians(turn)), 100 * np.sin(np.radians(turn))
+        place = rasterio.Affine(c, s, 5000 * tile * c / 100, s, -c, 5000 * tile * s / 100)
+        with rasterio.open(tmp_path / f"{tile}.tif", "w", "GTiff", 20, 10, 1, "EPSG:32617", place, "uint8") as file:
+            file.write(np.arange(200).reshape(10, 20) < 50, 1)
+    assert areas(str(tmp_path / "*.tif")) == (pytest.approx([1.5 * n_tiles, 0.5 * n_tiles]), "km²")

@@ -23,18 +23,17 @@ def describe(
 ) -> None:
     """Say what sets each cluster apart in DATA, and what has moved since the fit."""
     from peakmeans.estimators.loading import load
-    from peakmeans.outputs.description import open_with_categories
     from peakmeans.outputs.description.result import FRAMES
     from peakmeans.outputs.model_file import model_file_at
 
     file = model_file_at(reading.locate(model, data))
     fitted: Any = load(file)
-    dataset = open_with_categories(fitted.model_, reading.open(data, fitted.model_.schema.selection))
+    dataset = reading.open(data, fitted.model_.schema.selection, categories=True)
     outputs = saving.checked(reading, data, [file, *dataset.source.locations])
     with running.working():
         found = fitted.describe(dataset, n_examples=n_examples)
     frames = {name: getattr(found, name) for name in FRAMES} | {"clusters": found.clusters.reset_index()}
-    result = summary.of_data(dataset.source) | summary.of_model(fitted)
+    result = summary.of_modelled_data(fitted, dataset.source)
     result |= {name: getattr(found, name) for name in ("n_skipped", "median_error", "area_unit", "lines", "notes")}
     result["ignored"] = [name for name in result["ignored"] if name not in dataset.source.categorical_names]
     if as_json or outputs.folder:

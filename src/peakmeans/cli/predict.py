@@ -34,7 +34,7 @@ def predict(
     results.check_writable(target, "labels", overwrite, [file, *dataset.source.locations])
     with running.working():
         written = fitted.write(dataset, target, overwrite=overwrite, **vars(labelling))
-    result = summary.of_data(dataset.source) | summary.of_model(fitted)
+    result = summary.of_modelled_data(fitted, dataset.source)
     result |= {"n_skipped": written.n_skipped, "n_outside": written.n_outside, "cluster_sizes": written.cluster_sizes}
     terminal.show(result | {"outputs": {"labels": written.path}}, as_json, _lines)
 

@@ -22,6 +22,16 @@ def of_data(source: "Source") -> dict[str, Any]:
     }
 
 
+def of_modelled_data(model: Any, source: "Source") -> dict[str, Any]:
+    """With the model's features, which are not the columns if it prepares them."""
+    result = of_data(source) | of_model(model)
+    if model.prepare_ is not None:
+        ignored = (*source.ignored_names, *source.categorical_names)
+        result["ignored"] = [name for name in ignored if name not in (*model.prepare_, *source.carried_names)]
+        result |= {"features": model.model_.schema.selection.titles, "prepare": model.prepare_}
+    return result
+
+
 def of_model(model: Any) -> dict[str, Any]:
     return {
         "method": method_name(type(model)),
@@ -35,11 +45,15 @@ def of_model(model: Any) -> dict[str, Any]:
 def of_fit(model: Any, source: "Source") -> dict[str, Any]:
     from peakmeans.outputs.html import distinctive_features
 
-    result = of_data(source) | of_model(model)
+    result = of_modelled_data(model, source)
     fitted = ("cluster_sizes", "inertia", "objective", "init", "n_iter", "n_passes", "converged", "n_skipped")
     result |= {name: getattr(model, f"{name}_") for name in fitted}
-    names = result["features"]
-    result["missing"] = {name: int(count) for name, count in zip(names, model.n_missing_, strict=True) if count}
+    preparation, names = model.model_.schema.preparation, result["features"]
+    # A missing level is missing in each feature of its column.
+    columns = {label: part.column for part in (preparation.categories if preparation else ()) for label in part.labels}
+    counts = zip(names, model.n_missing_, strict=True)
+    result["missing"] = {columns.get(name, name): int(count) for name, count in counts if count}
+    result["partial"] = model.missing_ == "partial"
     result["distinctive"] = distinctive_features(model, MOST_FEATURES)
     result["hints"] = list(map(as_options, model.hints_))
     return result
@@ -63,8 +77,15 @@ def data_lines(result: dict[str, Any]) -> Iterator[str]:
     for role in ("features", "carried", "ignored"):
         if result[role] and result[role][0] != "feature 0":
             yield field(role.capitalize(), listing(result[role]))
+    if steps := result.get("prepare"):
+        from peakmeans.outputs.html import steps_text
+
+        yield field("Prepared", steps_text(steps))
+    causes = listing([f"{name} in {count:,}" for name, count in result.get("missing", {}).items()])
+    if result.get("partial") and causes:
+        yield field("Gaps", f"rows are clustered by the values that they have; missing: {causes}")
+        causes = ""
     if result.get("n_skipped"):
-        causes = listing([f"{name} in {count:,}" for name, count in result.get("missing", {}).items()])
         yield field(
             "Skipped", counted(result["n_skipped"], "row") + ", labelled -1" + f"; missing: {causes}" * bool(causes)
         )

@@ -140,6 +140,10 @@ def _peak_settings(model: Clusterer) -> InoFrep:
     return model.init if isinstance(model.init, InoFrep) else InoFrep()
 
 
+def _prepared(model: Clusterer) -> str:
+    return "" if model.prepare_ is None else ", as prepared"
+
+
 def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -> Iterator[str]:
     from peakmeans import plots
     from peakmeans.plots.reading import thinned
@@ -158,6 +162,7 @@ def _model_parts(model: Clusterer, data: Dataset | None, count_polygons: bool) -
     )
     if data is not None and count_polygons:
         (part, remark), settings = thinned(data), _peak_settings(model)
+        remark = _prepared(model) + remark
         yield f"<h2>Features{remark}</h2>" + _image(plots.polygons(part, settings.bins, settings.threshold))
 
 
@@ -178,7 +183,8 @@ def _sweep_parts(sweep: Sweep, data: Dataset | None) -> Iterator[str]:
     yield html.table_html(sweep.table, sweep.choices, MAX_MEMBERS)
     yield f"<h2>Recommended: {html.escape(html.model_title(sweep.best))}</h2>"
     yield from _model_parts(sweep.best, data, count_polygons=False)
-    yield "<h2>Features</h2>" + _image(plots.polygons(sweep.polygons, threshold=_peak_settings(sweep.best).threshold))
+    yield f"<h2>Features{_prepared(sweep.best)}</h2>"
+    yield _image(plots.polygons(sweep.polygons, threshold=_peak_settings(sweep.best).threshold))
 
 
 def _comparison_parts(comparison: Any) -> Iterator[str]:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from peakmeans.sources.options import listed
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -68,10 +70,19 @@ def feature_names(model: Estimator) -> list[str]:
 
 def distinctive_features(model: Estimator, most: int) -> list[int]:
     """The numbers, in order, of the features of whose variance the centres explain most."""
-    shares, centers = model.cluster_sizes_ / model.cluster_sizes_.sum(), model.cluster_centers_.astype(np.float64)
+    shares, centers = (
+        model.cluster_sizes_ / model.cluster_sizes_.sum(),
+        model.model_.schema.prepared(model.cluster_centers_.astype(np.float64)),
+    )
     between, variances = shares @ (centers - shares @ centers) ** 2, model.feature_variances_
     explained = between / np.where(variances > 0, variances, np.inf)
     return sorted(np.argsort(-explained, kind="stable")[:most].tolist())
+
+
+def steps_text(steps: Mapping[Any, str]) -> str:
+    """The columns of each step of a preparation."""
+    by_step = {step: [name for name in steps if steps[name] == step] for step in dict.fromkeys(steps.values())}
+    return "; ".join(f"{step} {listed(names)}" for step, names in by_step.items())
 
 
 def model_facts(model: Estimator) -> dict[str, Any]:
@@ -80,6 +91,7 @@ def model_facts(model: Estimator) -> dict[str, Any]:
         "Rows": f"{model.cluster_sizes_.sum():,} clustered, {model.n_skipped_:,} skipped",
         "Features": model.n_features_in_,
         "Metric": fitted.schema.space.kind,
+        **({"Prepared": steps_text(model.prepare_)} if model.prepare_ else {}),
         "Start": model.init_,
         **fitted.scalars,
         **({"Objective": model.objective_} if fitted.soft else {}),

@@ -69,7 +69,9 @@ def clusters(
     labels, rows = fitted.labels(rows), fitted.centers.filled(rows)
     place, names = _principal_plane(model, rows) if chosen is None else _feature_plane(model, chosen)
     steps = [entry["centers"] for entry in model.history_ if "centers" in entry]
-    path = np.array([place(space.project(at)) for at in (model.initial_centers_, *steps, model.cluster_centers_)])
+    path = np.array(
+        [place(fitted.schema.project(at)) for at in (model.initial_centers_, *steps, model.cluster_centers_)]
+    )
     points, palette = place(rows), style.colors(len(model.cluster_centers_))
     limits = _limits(points, path)
 
@@ -109,10 +111,10 @@ Plane = tuple[Callable[[NDArray], NDArray], list[str]]
 
 
 def _feature_plane(model: Clusterer, chosen: list[int]) -> Plane:
-    space = model.model_.schema.space
-    names, unit = feature_names(model), " (of the unit vector)" if space.spherical else ""
+    schema = model.model_.schema
+    names, unit = feature_names(model), " (of the unit vector)" if schema.space.spherical else ""
     return (
-        lambda points: space.restore(points)[:, chosen].astype(np.float64),
+        lambda points: schema.restore(points)[:, chosen].astype(np.float64),
         [style.short(names[feature]) + unit for feature in chosen],
     )
 

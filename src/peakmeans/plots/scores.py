@@ -50,11 +50,13 @@ def heat_map(description: Description) -> Figure:
     for rows in _strongest(description.categories, shares, shown):
         column, level = rows[["column", "level"]].iloc[0]
         room = len(columns) < MAX_LEVELS and columns.count(column) < MAX_LEVELS_OF_COLUMN
-        if room and rows["score"].abs().max() >= LEAST_LEVEL_SCORE:
+        if room and rows["score"].abs().max() >= LEAST_LEVEL_SCORE * bool(names):
             columns.append(column)
             names.append(f"{style.short(column)}: {style.short('missing' if pd.isna(level) else level)}")
             scores.append(rows["score"])
             texts.append(["" if np.isnan(x) else percent(x) for x in (*rows["share"], rows["overall_share"].iloc[0])])
+    if not names:
+        raise InputError("There is nothing to draw: the description has no features and no levels.")
     cells = np.pad(np.array(scores), [(0, 0), (0, 1)])
 
     cell_width = max(0.62, 0.072 * max(len(text) for line in texts for text in line))

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from peakmeans.checks import check_count
 from peakmeans.engine.dataset import Dataset
-from peakmeans.engine.opening import open_with, reopened
 from peakmeans.errors import InputError
 from peakmeans.methods.model import Model
 from peakmeans.outputs.description import frames
@@ -20,22 +19,20 @@ MAX_EXAMPLES = 1000
 
 
 def open_with_categories(model: Model, X: Any, weights: Any = None, reader: str = "the model") -> Dataset:
-    """As the model reads `X`, and with all of a table's text and categorical columns."""
-    if not isinstance(X, Dataset):
-        X, weights = open_with(X, {"weights": weights, "remembered": model.schema.selection, "categories": True}), None
-    elif X.opened_as is not None and X.source.tabular:
-        X = reopened(X, categories=True)
-    return model.schema.open(X, weights, reader)
+    """The model's columns before any preparation, with all of a table's text and categorical columns."""
+    return model.schema.open_stored(X, weights, reader, categories=True)
 
 
 def describe(
     model: Model, data: Dataset, fitted_sizes: NDArray, fitted_variances: NDArray, n_examples: int
 ) -> Description:
     """The sizes of the clusters and the variances of the features are those of the training data."""
-    source, names = data.source, model.schema.selection.titles
+    source, preparation = data.source, model.schema.preparation
+    names = (preparation.stored if preparation else model.schema.selection).titles
+    seen = preparation.of(data) if preparation else data  # It refuses a table that lacks a category.
     job = ProfileOf(model, source, check_count("n_examples", n_examples, MAX_EXAMPLES))
     profile = data.reduce(job)
-    profile.counts.check_some_labelled(source)
+    profile.counts.check_some_labelled(seen.source)
     if not 0 < (total := profile.sums[0].sum()) < math.inf:
         raise InputError(f"The weights of the labelled rows of {source.name} add up to {total:g}. Give others.")
     chosen = {name: chooser.finish(profile.chosen[name]) for name, chooser in job.choosers.items()}
@@ -43,7 +40,7 @@ def describe(
     median, exact = frames.cluster_medians(sample, model.n_clusters, size)
     return Description(
         clusters=frames.clusters_frame(profile, job.areas is not None, sample.weights is not None),
-        features=frames.features_frame(profile, median, names),
+        features=frames.features_frame(profile, median, names, job.numbered.values()),
         categories=frames.categories_frame(profile),
         typical=frames.examples_frame(chosen["typical"], source, names),
         outliers=frames.examples_frame(chosen["outliers"], source, names),

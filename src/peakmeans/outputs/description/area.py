@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,34 +41,63 @@ class CellAreas:
         return np.prod([factor[index] for factor, index in zip(self.factors, indices, strict=True)], axis=0)
 
 
-def cell_areas(source: Source) -> CellAreas | None:
+@dataclass(frozen=True)
+class TileAreas:
+    """Of images that follow each other as rows."""
+
+    firsts: NDArray
+    tiles: list[CellAreas]
+    unit: str
+
+    def at(self, positions: NDArray) -> NDArray:
+        numbers, areas = np.searchsorted(self.firsts, positions, side="right") - 1, np.empty(len(positions))
+        for number in np.flatnonzero(np.bincount(numbers)):
+            areas[numbers == number] = self.tiles[number].at(positions[numbers == number] - self.firsts[number])
+        return areas
+
+
+def cell_areas(source: Source) -> CellAreas | TileAreas | None:
     """None unless the source is a raster. Over further axes, such as time, areas add up to the mean of the layers."""
-    if len(source.shape) < 2:
+    coordinates = source.coordinates
+    if len(source.shape) > 1:
+        return _of_grid(coordinates and coordinates.frame, coordinates.dims if coordinates else (), source.shape)
+    if not (files := getattr(coordinates, "tiles", ())):
         return None
-    if source.coordinates is None or (found := _on_map(source.coordinates.frame, source.coordinates.dims)) is None:
-        return CellAreas(tuple(np.ones(length) for length in source.shape), "cells")
-    sides, unit = found
-    axes = zip(source.coordinates.dims, source.shape, strict=True)
-    return CellAreas(tuple(sides.get(dim, np.full(length, 1 / length)) for dim, length in axes), unit)
+    from peakmeans.sources.grids.georeference import grid_frame
+
+    tiles = [_of_grid(grid_frame(place, axes=True), ("y", "x"), (place.height, place.width)) for _, place, _ in files]
+    if len({tile.unit for tile in tiles}) > 1:
+        tiles = [_of_grid(None, (), (place.height, place.width)) for _, place, _ in files]
+    return TileAreas(np.array([first for _, _, (first,) in files]), tiles, tiles[0].unit)
 
 
-def _on_map(frame: Any, dims: tuple[str, ...]) -> tuple[dict[str, NDArray], str] | None:
-    """The factors of the two axes of the map, and their product's unit."""
-    attributes = [frame.attrs, *(coordinate.attrs for coordinate in frame.coords.values())]
-    crs = next((str(attrs[name]) for attrs in attributes for name in ("crs_wkt", "spatial_ref") if name in attrs), "")
+def _of_grid(frame: Any, dims: tuple[str, ...], shape: tuple[int, ...]) -> CellAreas:
+    sides, unit = ({}, "cells") if frame is None else _on_map(frame, dims)
+    if not sides:
+        return CellAreas(tuple(np.ones(length) for length in shape), unit)
+    factors = (np.broadcast_to(sides.get(dim, 1 / length), length) for dim, length in zip(dims, shape, strict=True))
+    return CellAreas(tuple(factors), unit)
+
+
+def _on_map(frame: Any, dims: tuple[str, ...]) -> tuple[dict[str, Any], str]:
+    """The factors of the two axes of the map, if there is one, and their product's unit."""
+    attrs = ChainMap(frame.attrs, *(coordinate.attrs for coordinate in frame.coords.values()))
+    crs = str(attrs.get("crs_wkt") or attrs.get("spatial_ref"))
+    scale = float(units[-1]) / 1000 if PROJECTED.search(crs) and (units := UNIT.findall(crs)) else None
     y, x = _axis(frame, dims, LATITUDE), _axis(frame, dims, LONGITUDE)
     if not (spherical := bool(y and x)):
         y, x, spherical = _axis(frame, dims, NORTHING), _axis(frame, dims, EASTING), bool(GEOGRAPHIC.match(crs))
     if y is None or x is None:
-        return None
+        # A rotated grid has no coordinates along its axes, but its transform gives the sides of every cell.
+        if scale and {"y", "x"} <= set(dims) and len(transform := str(attrs.get("GeoTransform")).split()) == 6:
+            return {"y": scale**2, "x": abs(np.linalg.det(np.array(transform, float).reshape(2, 3)[:, 1:]))}, "km²"
+        return {}, "cells"
     ys, xs = (frame[dim].to_numpy().astype(np.float64) for dim in (y, x))
     if spherical:
         # Longitudes may jump at the date line.
         bands, arcs = np.sin(np.radians(_edges(ys).clip(-90, 90))), np.radians(_edges(np.unwrap(xs, period=360)))
         return {y: EARTH_RADIUS * _widths(bands), x: EARTH_RADIUS * _widths(arcs)}, "km²"
-    scale = KILOMETRES.get(str(frame[x].attrs.get("units")).lower())
-    if scale is None and PROJECTED.search(crs) and (units := UNIT.findall(crs)):
-        scale = float(units[-1]) / 1000
+    scale = KILOMETRES.get(str(frame[x].attrs.get("units")).lower(), scale)
     heights, widths = (_widths(_edges(centres)) * (scale or 1) for centres in (ys, xs))
     if scale and WEB_MERCATOR.search(crs):  # It enlarges areas fourfold at 60°.
         heights /= np.cosh(ys * scale / MERCATOR_RADIUS) ** 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from peakmeans.methods.model import Model
 from peakmeans.outputs.description.profile import Profile
 from peakmeans.sources.base import Source
 from peakmeans.sources.tables.parts import UNNAMED_INDEX
-from peakmeans.statistics.per_cluster import LabelledRows, medians
+from peakmeans.statistics.per_cluster import ClusterMoments, LabelledRows, medians
 from peakmeans.statistics.totals import Totals
 
 
@@ -43,15 +44,17 @@ def cluster_medians(sample: LabelledRows, k: int, count: int) -> tuple[NDArray, 
     return found, bool((np.diff(bounds) < count).all())
 
 
-def features_frame(profile: Profile, median: NDArray, names: list[str]) -> pd.DataFrame:
-    mean, deviation = profile.moments.mean_and_deviation()
-    overall, spread = profile.moments.pooled().mean_and_deviation()
+def features_frame(profile: Profile, median: NDArray, names: list[str], codes: Iterable[int]) -> pd.DataFrame:
+    """The columns at `codes` are left out: their numbers stand for levels."""
+    kept = np.setdiff1d(np.arange(len(names)), list(codes))
+    moments = ClusterMoments(*(part[:, kept] for part in profile.moments))
+    (mean, deviation), (overall, spread) = moments.mean_and_deviation(), moments.pooled().mean_and_deviation()
     return _by_cluster(
-        {"feature": np.array(names, object)},
+        {"feature": np.array(names, object)[kept]},
         mean=mean,
-        median=median,
+        median=median[:, kept],
         std=deviation,
-        missing=(1 - _ratio(profile.moments.weight, profile.sums[0][:, None])).round(12) + 0.0,
+        missing=(1 - _ratio(moments.weight, profile.sums[0][:, None])).round(12) + 0.0,
         overall_mean=overall,
         score=_score(mean - overall, spread),
     )
@@ -97,16 +100,17 @@ def examples_frame(rows: LabelledRows, source: Source, names: list[str]) -> pd.D
 
 def drift_frame(profile: Profile, model: Model, fitted_sizes: NDArray, fitted_variances: NDArray) -> pd.DataFrame:
     """Means are taken as the method takes them, so that on the training data they are the centres."""
-    space, sizes = model.schema.space, profile.counts.sizes
+    schema, sizes = model.schema, profile.counts.sizes
     means = Totals(model.centers.points, *profile.update).means()
-    if space.spherical:
-        means = space.project(means)
-    means = np.where((sizes[:, None] > 0) & (weights_by_feature(profile.update) > 0), space.restore(means), np.nan)
+    if schema.space.spherical:
+        means = schema.space.project(means)
+    present = (sizes[:, None] > 0) & (weights_by_feature(profile.update) > 0)
+    moves = schema.space.restore(means) - schema.prepared(model.cluster_centers)
     return _by_cluster(
-        {"feature": np.array(model.schema.selection.titles, object)},
+        {"feature": np.array(schema.selection.titles, object)},
         fitted_mean=model.cluster_centers.astype(np.float64),
-        mean=means,
-        shift=_score(means - model.cluster_centers, np.sqrt(fitted_variances)),
+        mean=np.where(present, schema.restore(means), np.nan),
+        shift=np.where(present, _score(moves, np.sqrt(fitted_variances)), np.nan),
         fitted_share=(fitted_sizes / fitted_sizes.sum())[:, None],
         share=(sizes / sizes.sum())[:, None],
     )

@@ -28,9 +28,10 @@ def most_levels(k: int) -> int:
     return min(max(MAX_CELLS // k, 64), MAX_LEVELS)
 
 
-def count_levels(column: pa.ChunkedArray, labels: NDArray, weights: NDArray | None, k: int) -> Levels | None:
-    column = column.cast(pa.string())
-    text = column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+def count_levels(text: pa.Array | pa.ChunkedArray, labels: NDArray, weights: NDArray | None, k: int) -> Levels | None:
+    """`text` has the type `string`."""
+    if isinstance(text, pa.ChunkedArray):
+        text = text.chunk(0) if text.num_chunks == 1 else pa.concat_arrays(text.chunks)
     _, offsets, content = text.buffers()
     counts = np.zeros((most_levels(k), 2, k))
     firsts = tally_text(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block, contiguous, prepare
 from peakmeans.engine.job import Job, Visit
+from peakmeans.features.preparation import levels_in, places_of
 from peakmeans.kernels.centers import Sums
 from peakmeans.kernels.compiling import frozen
 from peakmeans.methods.model import Model
@@ -18,6 +19,7 @@ from peakmeans.outputs.description.area import cell_areas
 from peakmeans.outputs.description.levels import Levels, count_levels, merge_levels
 from peakmeans.outputs.labeller import Counts
 from peakmeans.sources.base import Rows, Source
+from peakmeans.sources.layout import piece_rows, pieces
 from peakmeans.statistics.per_cluster import ClusterMoments, LabelledRows, LowestOfEach
 from peakmeans.statistics.sample import uniform_draws
 
@@ -48,7 +50,10 @@ class ProfileOf(Job[Profile]):
         self.model, self.update, self.areas = model, model.statistic(), cell_areas(source)
         self.cost = 2 * self.update.cost + 16
         k = model.n_clusters
-        size = min(MEDIAN_ROWS, MEDIAN_VALUES // (k * source.n_features))
+        size = min(MEDIAN_ROWS, MEDIAN_VALUES // (k * source.n_features or 1))
+        stored, encoded = (places_of(own.stored), own.categories) if (own := model.schema.preparation) else ({}, ())
+        #: The places of the numeric columns that the model takes as categories.
+        self.numbered = {part.column: stored[part.column] for part in encoded if part.column in stored}
         self.choosers = {
             # The row past the sample's last tells how to weigh the others.
             "sample": LowestOfEach(k, size + 1 if size >= FEWEST_MEDIAN_ROWS else 0),
@@ -61,9 +66,9 @@ class ProfileOf(Job[Profile]):
     def visit(self, visit: Visit) -> Profile:
         def profiles() -> Iterator[Profile]:
             first, form = 0, visit.block_format
-            for rows in visit.rows(carried=True):
+            for rows in self._bounded(visit.rows(carried=True), form.dtype):
                 positions = Block(rows.values, place=(form.shape, visit.partition.region, first)).positions()
-                yield self._summarize(rows, contiguous(rows.values, form.dtype), positions)
+                yield self._summarize(replace(rows, values=contiguous(rows.values, form.dtype)), positions)
                 first += len(positions)
 
         return reduce(self.merge, profiles())
@@ -80,10 +85,16 @@ class ProfileOf(Job[Profile]):
             {name: chooser.merge(left.chosen[name], right.chosen[name]) for name, chooser in self.choosers.items()},
         )
 
-    def _summarize(self, rows: Rows, values: NDArray, positions: NDArray) -> Profile:
-        model, k = self.model, self.model.n_clusters
-        space = model.schema.space
-        block = prepare(values, rows.weights, values.dtype, partial=space.partial).through(space.view)
+    def _bounded(self, stream: Iterator[Rows], dtype: np.dtype) -> Iterator[Rows]:
+        """In pieces whose features fit in cache, however many levels a preparation encodes."""
+        most = piece_rows(self.model.schema.n_features, dtype, converted=True)
+        return (rows.cut(piece) for rows in stream for piece in pieces(len(rows.values), most))
+
+    def _summarize(self, rows: Rows, positions: NDArray) -> Profile:
+        model, k, values = self.model, self.model.n_clusters, rows.values
+        space, preparation = model.schema.space, model.schema.preparation
+        features = values if preparation is None else preparation(rows, values.dtype).values
+        block = prepare(features, rows.weights, values.dtype, features is not values, space.partial).through(space.view)
         found = model.results(block.values, ("label", "distance"))
         own, distance = found["label"].astype(np.intp), found["distance"].astype(np.float64)
         labels = block.spread(own, -1)
@@ -95,7 +106,7 @@ class ProfileOf(Job[Profile]):
         if self.areas is not None:
             sums[2] = np.bincount(labels + 1, self.areas.at(positions), k + 1)[1:]
         np.maximum.at(farthest, own, distance if block.weights is None else distance * (block.weights > 0))
-        missing = np.zeros(values.shape[1], np.int64) if block.missing is None else block.missing
+        missing = np.zeros(features.shape[1], np.int64) if block.missing is None else block.missing
         return Profile(
             Counts(sizes, missing, len(labels) - len(own)),
             sums,
@@ -109,11 +120,15 @@ class ProfileOf(Job[Profile]):
         )
 
     def _levels(self, rows: Rows, labels: NDArray, weights: NDArray | None) -> dict[str, Levels | None]:
-        if (table := rows.categories) is None:
-            return {}
+        k, names = (
+            self.model.n_clusters,
+            [*self.numbered, *(() if rows.categories is None else rows.categories.column_names)],
+        )
         levels = {
-            name: None if name in self._given_up else count_levels(table[name], labels, weights, self.model.n_clusters)
-            for name in table.column_names
+            name: None
+            if name in self._given_up
+            else count_levels(levels_in(rows, name, self.numbered), labels, weights, k)
+            for name in names
         }
         self._given_up.update(name for name, found in levels.items() if found is None)
         return levels
