@@ -18,6 +18,7 @@ from peakmeans.sources.options import Options, Selection
 
 # float32 keeps 24 bits, which leaves 6 below the step of a packed value up to this many steps from zero.
 FLOAT32_STEPS = 2**18
+PACKING_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals", "scale_factor", "add_offset", "_Unsigned")
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.sources.arrays.decoding import Decoder
+from peakmeans.sources.arrays.decoding import Decoder, declared_packing, plain_decoder
 from peakmeans.sources.base import Grid, Partition, Region, Rows, Source, cells_holding
-from peakmeans.sources.layout import chunked_grid, piece_rows, pieces, regions, spans
+from peakmeans.sources.layout import chunked_grid, piece_rows, pieces, regions, regular, spans
+from peakmeans.sources.options import Options
 from peakmeans.sources.storage.location import Location
 
 
@@ -32,6 +34,38 @@ class Stored(Protocol):
 def enclosing(selection: Sequence[Any]) -> Region:
     """The smallest region around a selection."""
     return tuple(axis if isinstance(axis, slice) else slice(min(axis), max(axis) + 1) for axis in selection)
+
+
+def within(block: NDArray, selection: Sequence[Any]) -> NDArray:
+    """A selection's values, from those of the region that encloses it."""
+    return block[tuple(slice(None) if isinstance(axis, slice) else np.subtract(axis, min(axis)) for axis in selection)]
+
+
+def without_chunks(shape: Sequence[int]) -> Grid:
+    """An array that is stored in one piece can be cut anywhere. A few thousand places along each axis are enough."""
+    return tuple(regular(length, length // 4096 + 1) for length in shape)
+
+
+def touched_chunks(selection: Sequence[slice | list[int]], chunks: Sequence[int]) -> Iterator[tuple[Any, ...]]:
+    """Each chunk's numbers, what the selection takes from it, and where that lies in the result."""
+    for cell in itertools.product(*map(_overlaps, selection, chunks)):
+        yield tuple(zip(*cell, strict=True))
+
+
+def _overlaps(axis: slice | list[int], side: int) -> Iterator[tuple[int, Any, Any]]:
+    """Each chunk's number along one axis, what to take from it, and where to place that."""
+    if isinstance(axis, slice):
+        for number in range(axis.start // side, -(-axis.stop // side)):
+            start, stop = max(axis.start, number * side), min(axis.stop, (number + 1) * side)
+            yield (
+                number,
+                slice(start - number * side, stop - number * side),
+                slice(start - axis.start, stop - axis.start),
+            )
+    else:
+        numbers, offsets = np.divmod(axis, side)
+        for number in np.unique(numbers).tolist():
+            yield number, offsets[numbers == number], np.flatnonzero(numbers == number)
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,3 +139,16 @@ class LayeredSource(Source):
             self._partition(tuple(axis[index] for axis, index in zip(axes, cell, strict=True)))
             for cell in zip(*cells, strict=True)
         ]
+
+
+def plain_source(
+    array: Stored,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    attrs: Mapping[str, Any],
+    location: Location,
+    options: Options,
+) -> Source:
+    """An array whose axes have no names."""
+    decoder, packing = plain_decoder(location.name, shape, dtype, options), declared_packing(attrs, options.nodata)
+    return LayeredSource(location, [Layer(array, replace(decoder, packing=packing, dtype=packing.dtype(dtype)))])

@@ -9,7 +9,7 @@ import numpy as np
 
 from peakmeans.errors import InputError
 from peakmeans.sources.arrays.decoding import Decoder, plain_decoder
-from peakmeans.sources.arrays.layers import Stored
+from peakmeans.sources.arrays.layers import Stored, plain_source
 from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
 from peakmeans.sources.layout import free_grid, regions
 from peakmeans.sources.options import Options
@@ -30,7 +30,7 @@ class StoredSparsePartition(Partition):
             data = np.ma.filled(data.astype(self.decoder.dtype), np.nan)
         matrix = csr_array((data, indices, starts - starts[0]), shape=(self.n_rows, self.decoder.shape[1]))
         # SciPy trusts the indices when it makes the matrix dense.
-        with (self.location / "indices").reading():
+        with self.location.reading(f"the indices of {self.location.name}"):
             matrix.check_format()
         return self.decoder.rows(matrix.toarray())
 
@@ -54,3 +54,10 @@ class StoredSparseSource(Source):
         self.selection, self.dtype = decoder.features, decoder.dtype
         self.grid = free_grid([n_rows], rows_per_partition(n_rows, width, self.dtype))
         self.partitions = [StoredSparsePartition(region, arrays, location, decoder) for region in regions(self.grid)]
+
+
+def open_matrix(node: Any, stored: Callable[[Any], Stored], location: Location, options: Options) -> Source:
+    """A dense array or a sparse matrix's group, of Zarr or h5py. `stored` wraps an array of that library."""
+    if hasattr(node, "dtype"):
+        return plain_source(stored(node), node.shape, node.dtype, {}, location, options)
+    return StoredSparseSource(node, lambda name: stored(node[name]), location, options)

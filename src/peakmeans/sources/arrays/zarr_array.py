@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from zarr.storage import LocalStore
 
 from peakmeans.errors import ReadError
-from peakmeans.sources.arrays.layers import enclosing
-from peakmeans.sources.arrays.zarr_direct import direct_reader, touched_chunks
+from peakmeans.sources.arrays.layers import enclosing, touched_chunks
+from peakmeans.sources.arrays.zarr_direct import direct_reader
 from peakmeans.sources.base import Grid, Region
 from peakmeans.sources.internals.zarr import has_key
 from peakmeans.sources.layout import regular, spans

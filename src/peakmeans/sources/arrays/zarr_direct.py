@@ -6,9 +6,8 @@ decoding a small chunk. Any array that is not this plain goes through Zarr.
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +16,8 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.storage import LocalStore
+
+from peakmeans.sources.arrays.layers import touched_chunks
 
 DECOMPRESSORS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc, "gzip": numcodecs.GZip}
 # Zarr's own reader is quicker on compressed chunks that are much larger than this.
@@ -51,28 +52,6 @@ class DirectReader:
             return np.broadcast_to(np.array(self.metadata.fill_value or 0, self.dtype), self.chunks)
         plain = stored if self.decompressor is None else self.decompressor.decode(stored)
         return np.frombuffer(plain, self.dtype).reshape(self.chunks, order=self.order)
-
-
-def touched_chunks(selection: Sequence[slice | list[int]], chunks: Sequence[int]) -> Iterator[tuple[Any, ...]]:
-    """Each chunk's numbers, what the selection takes from it, and where that lies in the result."""
-    for cell in itertools.product(*map(_overlaps, selection, chunks)):
-        yield tuple(zip(*cell, strict=True))
-
-
-def _overlaps(axis: slice | list[int], side: int) -> Iterator[tuple[int, Any, Any]]:
-    """Each chunk's number along one axis, what to take from it, and where to place that."""
-    if isinstance(axis, slice):
-        for number in range(axis.start // side, -(-axis.stop // side)):
-            start, stop = max(axis.start, number * side), min(axis.stop, (number + 1) * side)
-            yield (
-                number,
-                slice(start - number * side, stop - number * side),
-                slice(start - axis.start, stop - axis.start),
-            )
-    else:
-        numbers, offsets = np.divmod(axis, side)
-        for number in np.unique(numbers).tolist():
-            yield number, offsets[numbers == number], np.flatnonzero(numbers == number)
 
 
 def direct_reader(array: zarr.Array) -> DirectReader | None:

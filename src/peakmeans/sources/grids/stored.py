@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.sources.arrays.decoding import Decoder, check_real, declared_packing, plain_decoder
+from peakmeans.sources.arrays.decoding import Decoder, check_real, declared_packing
 from peakmeans.sources.arrays.layers import Layer, LayeredSource, Stored
 from peakmeans.sources.base import Source
 from peakmeans.sources.grids.plan import plan_raster
@@ -38,19 +37,6 @@ def with_dates(dataset: Any) -> Any:
                     dataset.assign_coords({name: dates}) if name in dataset.coords else dataset.assign({name: dates})
                 )
     return dataset
-
-
-def plain_source(
-    array: Stored,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    attrs: Mapping[str, Any],
-    location: Location,
-    options: Options,
-) -> Source:
-    """An array whose axes have no names."""
-    decoder, packing = plain_decoder(location.name, shape, dtype, options), declared_packing(attrs, options.nodata)
-    return LayeredSource(location, [Layer(array, replace(decoder, packing=packing, dtype=packing.dtype(dtype)))])
 
 
 def raster_source(dataset: Any, stored: Mapping[str, Stored], location: Location, options: Options) -> Source:

@@ -15,12 +15,13 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from peakmeans.errors import InputError
+from peakmeans.sources.arrays.layers import plain_source
 from peakmeans.sources.arrays.stored_sparse import StoredSparseSource
 from peakmeans.sources.arrays.zarr_array import ZarrArray
 from peakmeans.sources.base import Source
 from peakmeans.sources.grids.dimensions import FEATURE_DIM, SPATIAL_DIM
 from peakmeans.sources.grids.ome import outline_of_image, pyramid_levels
-from peakmeans.sources.grids.stored import outline, plain_source, raster_source, with_dates
+from peakmeans.sources.grids.stored import outline, raster_source, with_dates
 from peakmeans.sources.options import Options, listed
 from peakmeans.sources.storage.files import Files, natural_order
 from peakmeans.sources.storage.location import Location
@@ -120,6 +121,11 @@ def _members(group: zarr.Group, above: str = "") -> Iterator[tuple[str, Any]]:
 def _open_group(group: zarr.Group, location: Location, options: Options) -> Source:
     with location.reading():
         group = _current_group(group.store, group.path)
+        is_anndata = group.attrs.get("encoding-type") == "anndata" and "obs" in group and "var" in group
+    if is_anndata:
+        from peakmeans.sources.annotated.files import open_anndata_zarr
+
+        return open_anndata_zarr(group, location, options)
     if group.attrs.get("encoding-type") in ("csr_matrix", "csc_matrix"):
         return StoredSparseSource(group, lambda name: ZarrArray(group[name], location / name), location, options)  # type: ignore[arg-type]
     if "bioformats2raw.layout" in group.attrs.get("ome", group.attrs) and options.variable is None:  # type: ignore[operator]

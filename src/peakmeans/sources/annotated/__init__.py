@@ -1,0 +1,1 @@
+"""AnnData: a matrix of cells by genes, with the names of both."""
