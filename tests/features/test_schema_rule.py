@@ -6,8 +6,10 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+import anndata
 import dask.array as da
 import dask.dataframe as dd
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -48,6 +50,11 @@ def group(values, name="cells.zarr", **others):
     for path, array in {"obsm/pca": values, **others}.items():
         root.create_array(path, data=array)
     return name
+
+
+def hdf5(values, path):
+    with h5py.File(path, "w") as file:
+        file["obsm/pca"], file["X"] = values, -values
 
 
 def stored(name, write):
@@ -98,6 +105,10 @@ KINDS = {
     "Dataset of features": Kind(variables, NAMES),
     "Dataset of cubes": Kind(two_cubes, NAMES, CUBE),
     "xarray store of features": Kind(stored("f.zarr", lambda v, path: variables(v).to_zarr(path, mode="w")), NAMES),
+    "NetCDF": Kind(stored("c.nc", lambda v, path: two_cubes(v).to_netcdf(path)), NAMES, CUBE),
+    "HDF5": Kind(stored("x.h5", hdf5), NUMBERS, (("variable", "obsm/pca"),)),
+    "AnnData": Kind(lambda v: anndata.AnnData(frame(v).rename(str)), NAMES),
+    ".h5ad": Kind(stored("x.h5ad", lambda v, path: anndata.AnnData(frame(v).rename(str)).write_h5ad(path)), NAMES),
     "xarray store of cubes": Kind(stored("c.zarr", lambda v, path: two_cubes(v).to_zarr(path, mode="w")), NAMES, CUBE),
 }
 

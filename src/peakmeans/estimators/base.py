@@ -37,6 +37,7 @@ from peakmeans.outputs.checkpoint_file import CheckpointFile
 from peakmeans.outputs.labeller import Labeller
 from peakmeans.outputs.model_file import SavedModel, is_fitted_name, write_model
 from peakmeans.outputs.smoothing import per_row
+from peakmeans.sources.grids.cells import unstack
 
 if TYPE_CHECKING:
     from peakmeans.outputs.description.result import Description
@@ -416,6 +417,26 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         wanted = ("label", *["membership"] * bool(memberships), *["distance"] * bool(distances))
         labeller = Labeller(model, data.source.dtype, wanted)
         return write_labels(data, labeller, path, smooth=smooth, overwrite=overwrite, **options)
+
+    def unstack_centers(self) -> Any:
+        """The centres on the dimensions that held the features, such as a map for each weather regime.
+
+        Returns
+        -------
+        DataArray
+            With the dimension "cluster" first, and NaN in the cells that were always missing.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import peakmeans as pm
+        >>> maps = np.arange(60.0).reshape(10, 2, 3)
+        >>> model = pm.KMeans(4, random_state=0).fit(pm.open_dataset(maps, feature_dim=[1, 2]))
+        >>> model.unstack_centers().shape
+        (4, 2, 3)
+        """
+        selection = self.model_.schema.selection
+        return unstack(self.cluster_centers_, selection)
 
     def save(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.features.preparation import Category, Preparation, preparation_of
+from peakmeans.sources.grids.cells import stack
 from peakmeans.sources.options import Selection, listed
 
 
@@ -29,6 +30,8 @@ def feature_order(own: Selection, features: Selection, what: str) -> list[int] |
 def matched_centers(centers: Any, features: Selection, own: Selection | None = None) -> Any:
     """Centres as an array, if they are a frame, an Arrow table or a DataArray, or have the selection `own`."""
     if own is None:
+        if hasattr(centers, "dims"):
+            centers = stack(centers, features, "The given centres")
         if hasattr(centers, "dims") and features.feature_dim in centers.dims:
             centers = centers.transpose(..., features.feature_dim)
         centers = centers.to_pandas() if hasattr(centers, "to_pandas") else centers
@@ -99,6 +102,7 @@ def _shares(category: Category, named: dict[str, NDArray], count: int) -> NDArra
 
 def matched_metric(metric: Any, features: Selection) -> Any:
     """Labelled weights or a norm matrix as an array. Unless a matrix's rows have names, they go as its columns do."""
+    metric = stack(metric, features, "The weights in `metric`")
     if getattr(metric, "ndim", None) == 1:
         series = metric.to_pandas() if hasattr(metric, "to_pandas") else metric
         if not hasattr(series, "index"):

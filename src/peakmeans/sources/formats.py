@@ -14,6 +14,7 @@ from peakmeans.sources.storage.files import Files, find_files, list_files
 from peakmeans.sources.storage.location import Location
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".nc.gz", ".h5", ".hdf5", ".he5", ".hdf")
 COMPRESSIONS = ("", ".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 CSV_SUFFIXES = tuple(text + packed for text in (".csv", ".tsv") for packed in COMPRESSIONS)
 
@@ -27,7 +28,7 @@ class Format(NamedTuple):
     markers: tuple[str, ...] = ()
     suffixes: tuple[str, ...] = ()
     #: How its files begin, to tell those that have no suffix.
-    magic: bytes | None = None
+    magic: bytes | tuple[bytes, ...] | None = None
     #: Suffixes that count only for a file given by name, since in a folder they would match strays.
     lone_suffixes: tuple[str, ...] = ()
 
@@ -44,6 +45,7 @@ FORMATS = (
     ),
     Format("Arrow dataset", "tables.arrow_dataset.open_arrow_dataset", types=("pyarrow.dataset.Dataset",)),
     Format("DataArray", "grids.labelled.open_data_array", types=("xarray.DataArray",)),
+    Format("AnnData", "annotated.objects.open_anndata", types=("anndata.AnnData",)),
     Format("DataTree", "grids.labelled.open_data_tree", types=("xarray.DataTree",)),
     Format("Dataset", "grids.labelled.open_dataset", types=("xarray.Dataset",)),
     Format(
@@ -57,6 +59,13 @@ FORMATS = (
     Format("VRT", "grids.geotiff.open_geotiff", suffixes=(".vrt",)),
     Format("CSV", "tables.csv_table.open_csv", suffixes=CSV_SUFFIXES, lone_suffixes=(".txt", ".tab")),
     Format("zipped Zarr", "grids.zarr_store.open_zarr_zip", lone_suffixes=(".zarr.zip",)),
+    Format(
+        "NetCDF or HDF5",
+        "grids.netcdf.open_netcdf",
+        suffixes=NETCDF_SUFFIXES,
+        magic=(b"\x89HDF", b"CDF\1", b"CDF\2", b"CDF\5"),
+    ),
+    Format(".h5ad", "annotated.files.open_h5ad", suffixes=(".h5ad",)),
     Format(".npy", "arrays.mapped.open_npy", suffixes=(".npy",)),
 )
 
@@ -144,7 +153,7 @@ def _own_files(candidate: Format, files: Files) -> list[str]:
         if files.details[file.path]["size"] == 0:
             return False
         with file.reading(), file.open() as content:
-            return content.read(len(candidate.magic)) == candidate.magic
+            return content.read(8).startswith(candidate.magic)
 
     return [path for path in files.details if is_own(files.at(path))]
 
