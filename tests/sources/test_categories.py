@@ -11,7 +11,7 @@ import pytest
 
 from peakmeans.errors import InputError
 from peakmeans.sources import open_source
-from peakmeans.sources.tables import csv_table
+from peakmeans.sources.tables import parsed
 
 FRAME = pd.DataFrame(
     {
@@ -30,7 +30,7 @@ def table(request, tmp_path, monkeypatch):
     FRAME.to_parquet(parquet := tmp_path / "t.parquet")
     FRAME.to_csv(csv := tmp_path / "t.csv", index=False)
     if request.param == "big csv":
-        monkeypatch.setattr(csv_table, "LARGEST_HELD_BYTES", 0)
+        monkeypatch.setattr(parsed, "LARGEST_HELD_BYTES", 0)
     tables = {"frame": FRAME, "dask": dd.from_pandas(FRAME, 1), "parquet": parquet, "dataset": ds.dataset(parquet)}
     return tables.get(request.param, csv)
 

@@ -10,7 +10,7 @@ from sources.reading import read, read_carried
 
 from peakmeans.errors import InputError
 from peakmeans.sources import open_source
-from peakmeans.sources.tables import csv_file, csv_table
+from peakmeans.sources.tables import csv_file, parsed
 
 CLEAN = "id,town,x,y\n007,Ayr,1.5,10\n008,Ely,-2.25,\n009,Rye,3,30\n"
 VALUES = [[1.5, 10], [-2.25, np.nan], [3, 30]]
@@ -110,17 +110,16 @@ def test_files_as_numpy_and_pandas_save_them(tmp_path):
 def test_a_folder_of_files_is_one_table(tmp_path):
     written(tmp_path, CLEAN, "9.csv")
     written(tmp_path, "y;x;id\n4;0,5;10\n", "10.csv")
-    with pytest.raises(InputError, match="'id' is string"):
-        open_source(tmp_path)
-    written(tmp_path, "y;x;id\n4;0,5;010\n", "10.csv")
+    assert read_carried(open_source(tmp_path)) == {"id": ["007", "008", "009", "10"]}
     assert_array_equal(read(tmp_path), [*VALUES, [0.5, 4]])
 
 
 def test_a_big_file_is_staged_once_and_typed_as_a_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_file, "HEAD_BYTES", 256)
     monkeypatch.setattr(csv_file, "BLOCK_BYTES", 256)
-    monkeypatch.setattr(csv_table, "LARGEST_HELD_BYTES", 1000)
+    monkeypatch.setattr(parsed, "LARGEST_HELD_BYTES", 1000)
     ids, late = [*map(str, range(199)), "x"], [np.nan] * 199 + [0.5]
-    pd.DataFrame({"id": ids, "x": range(200), "late": late, "note": [None] * 199 + ["hi"]}).to_csv(
+    pd.DataFrame({"id": ids, "x": range(0, 400, 2), "late": late, "note": [None] * 199 + ["hi"]}).to_csv(
         tmp_path / "t.csv", index=False
     )
     scratch = tmp_path / "scratch"
@@ -129,7 +128,7 @@ def test_a_big_file_is_staged_once_and_typed_as_a_whole(tmp_path, monkeypatch):
         source = open_source(tmp_path / "t.csv")
     (tmp_path / "t.csv").unlink()
     assert not source.in_memory
-    assert_array_equal(read(source), np.column_stack([range(200), late]))
+    assert_array_equal(read(source), np.column_stack([range(0, 400, 2), late]))
     assert read_carried(source) == {"id": ids}
     assert list(scratch.iterdir())
     del source

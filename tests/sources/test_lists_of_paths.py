@@ -26,7 +26,7 @@ def test_a_list_is_read_in_its_own_order(tmp_path, suffix):
     source = open_source([first, str(second.parent), third])
     values = np.concatenate([rows.values for partition in source.partitions for rows in partition.read()])
     assert values.ravel().tolist() == [2.5, 10.5, 1.5]
-    assert source.carried_names == ("month",)
+    assert source.carried_names == ("month", "file", "row")
     before = source.fingerprint()
     WRITERS[suffix](pd.DataFrame({"x": [1.0, 2.0]}), third)
     assert source.fingerprint() != before

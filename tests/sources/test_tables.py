@@ -23,12 +23,12 @@ VALUES = np.column_stack([NUMBERS / 4, np.where(NUMBERS % 7, NUMBERS, np.nan), N
 def customers():
     columns = {
         "customer_id": NUMBERS + 2**60,
-        "name": [f"n{i}" for i in NUMBERS],
+        "name": [f"n{i % 9}" for i in NUMBERS],
         "spend": NUMBERS / 4,
         "visits": pd.array([i if i % 7 else None for i in NUMBERS], "Int32"),
         "price": [Decimal(int(i)) / 10 for i in NUMBERS],
         "member": NUMBERS % 2 == 1,
-        "joined": pd.date_range("2020", periods=N),
+        "joined": pd.date_range("2020", periods=N // 2).repeat(2),
     }
     return pd.DataFrame(columns, index=pd.Index(NUMBERS**2, name="row"))
 
@@ -99,7 +99,7 @@ def test_partition_keys_are_carried_and_are_not_features(tmp_path):
     pq.write_to_dataset(table, tmp_path, partition_cols=["year", "town"])
     source = open_source(tmp_path)
     assert_array_equal(read(source), [[1], [2], [3]])
-    assert read_carried(source) == table.drop_columns("x").to_pydict()
+    assert read_carried(source).items() >= table.drop_columns("x").to_pydict().items()
     assert read_carried(open_source(tmp_path / "year=1*")) == {"year": [10], "town": ["007"]}
     assert_array_equal(read(tmp_path, columns=["year"]), [[2], [10], [np.nan]])
 
@@ -150,7 +150,7 @@ def test_a_partition_pickles_only_its_own_rows():
     [
         ({"id": [2], "x": [1.0]}, r"b\.parquet has no column 'y'"),
         ({"id": [2], "x": [1.0], "y": [1.0], "z": [1.0]}, r"a\.parquet has no column 'z'"),
-        ({"id": [2], "x": [1.0], "y": ["1"]}, r"'y' of .*b\.parquet holds string"),
+        ({"id": [2], "x": [1.0], "y": ["one"]}, r"'y' of .*b\.parquet .* holds 'one'"),
         ({"id": ["2"], "x": [1.0], "y": [1.0]}, r"'id' is int64 in .*a\.parquet but string in .*b\.parquet"),
     ],
 )
@@ -183,7 +183,7 @@ def test_tables_with_nothing_to_cluster_are_refused(tmp_path):
         open_source(customers()[["customer_id", "name"]])
     with pytest.raises(InputError, match="no rows"):
         open_source(customers()[:0])
-    with pytest.raises(InputError, match="column mixed"):
+    with pytest.raises(InputError, match="'mixed' .* holds 'oops'"):
         open_source(pd.DataFrame({"x": [1, 2], "mixed": [1.5, "oops"]}))
     with pytest.raises(InputError, match="no data in a known format"):
         open_source(tmp_path)

@@ -19,8 +19,17 @@ def number_or_word(text: str) -> int | float | str:
     return text
 
 
+class Position(int):
+    """A feature as summaries show one that has no name. To a table it is still the text that was typed."""
+
+    def __str__(self) -> str:
+        return f"feature {int(self)}"
+
+
 def name_or_position(text: str) -> int | str:
     """Tables take 2020 as the name "2020", and arrays as a position."""
+    if shown := re.fullmatch(r"feature (0|[1-9][0-9]{0,17})", text):
+        return Position(shown[1])
     return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text
 
 

@@ -55,6 +55,8 @@ def open_source(
     )
     options = replace(options, mask=mask_name(mask, remembered))
     opened = _open(source, options, storage_options)
+    if opened.selection.separator is None and opened.selection.header is None:
+        options.refuse(f"{opened.name}, which is no text file", "separator", "header")
     is_new = columns is None or opened.selection.naming == "names"
     is_new &= remembered is None or remembered.feature_cells is None
     if is_new and opened.selection.feature_cells and (fewer := without_empty_cells(opened)):

@@ -33,6 +33,8 @@ class Format(NamedTuple):
     lone_suffixes: tuple[str, ...] = ()
 
 
+#: Also the format of a file that is given by name and is of no other.
+TEXT = Format("CSV", "tables.csv_table.open_csv", suffixes=CSV_SUFFIXES)
 FORMATS = (
     Format("memory map", "arrays.mapped.open_memmap", types=("numpy.memmap",)),
     Format("NumPy array", "arrays.memory.open_array", types=("numpy.ndarray",)),
@@ -43,6 +45,7 @@ FORMATS = (
     Format(
         "Arrow table", "tables.arrow.open_table", types=("pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame")
     ),
+    Format("lazy polars frame", "tables.parsed.open_lazy_frame", types=("polars.LazyFrame",)),
     Format("Arrow dataset", "tables.arrow_dataset.open_arrow_dataset", types=("pyarrow.dataset.Dataset",)),
     Format("DataArray", "grids.labelled.open_data_array", types=("xarray.DataArray",)),
     Format("AnnData", "annotated.objects.open_anndata", types=("anndata.AnnData",)),
@@ -57,7 +60,8 @@ FORMATS = (
     Format("Parquet", "tables.parquet.open_parquet", suffixes=PARQUET_SUFFIXES, magic=b"PAR1"),
     Format("GeoTIFF", "grids.geotiff.open_geotiff", suffixes=(".tif", ".tiff"), magic=b"II*\0"),
     Format("VRT", "grids.geotiff.open_geotiff", suffixes=(".vrt",)),
-    Format("CSV", "tables.csv_table.open_csv", suffixes=CSV_SUFFIXES, lone_suffixes=(".txt", ".tab")),
+    Format("Arrow IPC", "tables.ipc.open_ipc", suffixes=(".arrow", ".arrows", ".feather", ".ipc"), magic=b"ARROW1"),
+    TEXT,
     Format("zipped Zarr", "grids.zarr_store.open_zarr_zip", lone_suffixes=(".zarr.zip",)),
     Format(
         "NetCDF or HDF5",
@@ -77,7 +81,16 @@ def open_object(source: Any, options: Options) -> Source:
             # An object cannot be of a class whose module was never imported.
             if isinstance(source, getattr(sys.modules.get(module), name, ())):
                 return _load(candidate.reader)(source, options)
-    return _load("arrays.memory.open_array")(source, options)
+    # Some libraries answer for any attribute of an object, so its class is asked.
+    kind = type(source)
+    if isinstance(source, Sequence) or hasattr(kind, "__array__") or hasattr(kind, "__array_interface__"):
+        return _load("arrays.memory.open_array")(source, options)
+    if hasattr(kind, "__arrow_c_stream__"):
+        return _load("tables.parsed.open_stream")(source, options)
+    raise InputError(
+        f"An object of type {kind.__name__} cannot be clustered. Pass a path or a list of paths, an array, a frame, or "
+        "an object with Arrow's stream interface; or save the rows as Parquet or Zarr."
+    )
 
 
 def _marked_format(location: Location) -> Format | None:
@@ -123,7 +136,7 @@ def _files_format(files: Files) -> tuple[Format, list[str]] | None:
     for candidate in FORMATS:
         if (candidate.suffixes or candidate.lone_suffixes) and (own := _own_files(candidate, files)):
             return candidate, own
-    return None
+    return (TEXT, list(files.details)) if files.details and files.named == files.details.keys() else None
 
 
 def _refuse_unknown(location: Location) -> NoReturn:
@@ -147,6 +160,9 @@ def _own_files(candidate: Format, files: Files) -> list[str]:
             return True
         if known := _suffix_format(file):
             return known is candidate
+        if candidate is TEXT:
+            # A list may mix a.csv with b.txt.
+            return file.path in named and any(_suffix_format(other) is TEXT for other in map(files.at, named))
         # Hive's files have no suffix. In a folder, one with another suffix is a stray, such as a backup.
         if candidate.magic is None or not (file.path in named or "." not in file.basename):
             return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ import pyarrow as pa
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
 from peakmeans.sources.layout import free_grid, regions
-from peakmeans.sources.options import Naming, Options
-from peakmeans.sources.tables.parts import describe
-from peakmeans.sources.tables.plan import IDENTIFIER, TablePlan, plan_table
-from peakmeans.sources.tables.rows import RowBuffer, TableBatch, batches_of, commonest_length, first_length
+from peakmeans.sources.options import ELEMENT, Naming, Options
+from peakmeans.sources.tables.head import Head
+from peakmeans.sources.tables.keys import HEAD_ROWS, IDENTIFIER, could_be_key
+from peakmeans.sources.tables.parts import TableBatch, describe
+from peakmeans.sources.tables.plan import TablePlan, plan_table
+from peakmeans.sources.tables.rows import RowBuffer, batches_of
 
 
 class HeldPartition(Partition):
@@ -52,44 +55,67 @@ class HeldTableSource(Source):
 def open_table(source: Any, options: Options, name: str = "the table", naming: Naming = "names") -> Source:
     table = pa.table(source)
     part = describe(name, len(table), table.schema)
-
-    def width_of(column: str) -> int:
-        return first_length([commonest_length(table[column])], column, name)
-
-    plan = plan_table(name, [part] if len(table) else [], options, width_of, naming)
+    head = Head([part] if len(table) else [], lambda number, columns: batches_of(table, name, part.implied))
+    plan = plan_table(name, head, options, naming)
     return HeldTableSource(name, plan, batches_of(table, name, part.implied), len(table))
 
 
 def open_frame(frame: Any, options: Options) -> Source:
-    options = options.for_table(list(map(str, frame.columns)), naming := naming_of(frame))
-    return open_table(frame_to_arrow(frame, options), options, "the frame", naming)
+    return open_table(frame_to_arrow(frame, used_columns(frame, options)), options, "the frame", naming_of(frame))
 
 
 def naming_of(frame: Any) -> Naming:
     return "names" if any(isinstance(column, str) for column in frame.columns) else "numbers"
 
 
-def frame_to_arrow(frame: Any, options: Options) -> pa.Table:
-    """Columns that will not be used are left empty, so that they cost nothing and may hold anything."""
-    frame = frame.set_axis([str(column) for column in frame.columns], axis="columns")
+def used_columns(frame: Any, options: Options) -> set[str] | None:
+    """Those that the options name, if no others are features or categories."""
+    options = options.for_table(list(map(str, frame.columns)), naming_of(frame))
+    if not (chosen := options.columns or options.expected) or (options.categories is True and not options.columns):
+        return None
+    categories = () if isinstance(options.categories, bool) else options.categories
+    names = {*map(str, [*chosen, *categories, *(options.keep or ()), options.weights])}
+    return names | {ELEMENT.sub("", name) for name in names}
+
+
+def frame_to_arrow(frame: Any, used: set[str] | None, with_keys: bool = True) -> pa.Table:
+    """Other columns than the used ones and possible keys are left empty: they cost nothing and may hold anything."""
+    order = [str(column) for column in frame.columns]
+    frame = frame.set_axis(order, axis="columns")
     if frame.columns.has_duplicates:
         raise InputError(f"The frame has several columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
-    unused = []
-    chosen = options.columns or options.expected
-    if chosen and (options.columns or options.categories is not True):
-        categories = () if isinstance(options.categories, bool) else options.categories
-        names = {*map(str, chosen), *map(str, categories), *map(str, options.keep or ()), options.weights}
-        names |= {str(name).rpartition("[")[0] for name in chosen}
-        unused = [column for column in frame.columns if column not in names and not IDENTIFIER.search(column)]
-        frame = frame.drop(columns=unused)
+    others = [] if used is None else [column for column in order if column not in used]
+    unused = [column for column in others if not (with_keys and _could_be_key(column, frame[column]))]
+    frame = frame.drop(columns=unused) if unused else frame
     sparse = {column: kind.subtype for column, kind in frame.dtypes.items() if hasattr(kind, "fill_value")}
     if sparse:
         frame = frame.assign(**{column: frame[column].sparse.to_dense() for column in sparse})
+    # pandas.read_csv leaves numbers and text side by side in a long column that has a flaw.
+    if mixed := [column for column, kind in frame.dtypes.items() if kind == "object" and _is_mixed(frame[column])]:
+        frame = frame.assign(**{column: frame[column].map(str, na_action="ignore") for column in mixed})
     try:
         table = pa.Table.from_pandas(frame, nthreads=1)
-    except pa.ArrowException as error:
+    except (pa.ArrowException, OverflowError) as error:
         cause = "; ".join(map(str, reversed(error.args)))
         raise InputError(f"{cause}. Give that column one real type, or choose others with `columns`.") from None
     blank = pa.nulls(len(frame))
     columns, names_in_order = [*table.columns, *[blank] * len(unused)], [*table.column_names, *unused]
     return pa.table(columns, names=names_in_order, metadata=table.schema.metadata)
+
+
+def _could_be_key(name: str, column: Any) -> bool:
+    try:
+        head = pa.array(column.iloc[:HEAD_ROWS], from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError):
+        return bool(IDENTIFIER.search(name))
+    return could_be_key(name, head.combine_chunks() if isinstance(head, pa.ChunkedArray) else head)
+
+
+def _is_mixed(column: Any) -> bool:
+    """Whether it holds text and numbers, or integers too long for Arrow."""
+    from pandas.api.types import infer_dtype
+
+    kind = infer_dtype(column, skipna=True)
+    if kind == "integer":
+        return column.dropna().abs().max() >= 2**63
+    return kind in ("mixed", "mixed-integer") and all(isinstance(cell, str | Number) for cell in column.dropna())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -20,11 +20,12 @@ from peakmeans.sources.options import Options
 from peakmeans.sources.storage.location import Location, digest
 from peakmeans.sources.storage.secrets import without_credentials
 from peakmeans.sources.tables.arrow import open_table
-from peakmeans.sources.tables.parquet import CONCURRENT_FOOTERS, PROBE_ROWS, ParquetPartition, overlapping
+from peakmeans.sources.tables.head import Head
+from peakmeans.sources.tables.keys import HEAD_ROWS
+from peakmeans.sources.tables.parquet import CONCURRENT_FOOTERS, ParquetPartition, overlapping
 from peakmeans.sources.tables.parquet_file import LARGEST_PREFETCH_BYTES
-from peakmeans.sources.tables.parts import Implied, describe
+from peakmeans.sources.tables.parts import Implied, TableBatch, describe
 from peakmeans.sources.tables.plan import plan_table
-from peakmeans.sources.tables.rows import TableBatch, commonest_length, first_length
 
 NAME = "the Arrow dataset"
 COUNTED_ROWS = 2**13
@@ -116,14 +117,14 @@ class ArrowDatasetSource(Source):
         self._starts = list(itertools.accumulate(lengths, initial=0))
         part = describe(NAME, self._starts[-1], schema)
         self._part = replace(part, labels=(*part.labels, *dict.fromkeys(keys)))
-        self._plan = plan_table(NAME, [self._part] if lengths else [], options, self._vector_length)
+        self._plan = plan_table(NAME, Head([self._part] if lengths else [], self._scan), options)
         self._plan.describe(self)
         self.grid = chunked_grid((lengths,), self._plan.width, self.dtype)
         self.partitions = [self._partition(rows) for (rows,) in regions(self.grid)]
 
-    def _vector_length(self, column: str) -> int:
-        batches = (batch for scan in self._scans for batch in scan.read([column], PROBE_ROWS, 0))
-        return first_length((commonest_length(batch.column(column)) for batch in batches), column, NAME)
+    def _scan(self, number: int, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+        for scan, offset in zip(self._scans, self._starts, strict=False):
+            yield from replace(scan, offset=offset, implied=self._part.implied).read(columns, HEAD_ROWS, 0)
 
     def _partition(self, rows: slice) -> Partition:
         scans = []

@@ -6,7 +6,7 @@ import bisect
 import itertools
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
@@ -18,14 +18,15 @@ from peakmeans.sources.layout import chunked_grid, regions, spans
 from peakmeans.sources.options import Options
 from peakmeans.sources.storage.files import Files
 from peakmeans.sources.storage.location import Location, unless_forbidden
+from peakmeans.sources.tables.head import Head
+from peakmeans.sources.tables.keys import HEAD_ROWS
 from peakmeans.sources.tables.parquet_file import RowRange, opened
-from peakmeans.sources.tables.parts import Part, describe
+from peakmeans.sources.tables.parts import Part, TableBatch, describe
 from peakmeans.sources.tables.plan import TablePlan, plan_table
-from peakmeans.sources.tables.rows import TableBatch, commonest_length, first_length, table_rows
+from peakmeans.sources.tables.rows import table_rows
 
 BATCH_BYTES = 2**22
 COLUMN_BYTES = 2**16
-PROBE_ROWS = 256
 CONCURRENT_FOOTERS = 16
 
 
@@ -34,6 +35,18 @@ class Footer(NamedTuple):
     part: Part
     #: The row at which each row group begins, and last the number of rows.
     bounds: tuple[int, ...]
+    #: What reads rows of such a file.
+    reader: type[RowRange] = RowRange
+
+    def rows(self, start: int, stop: int, version: str) -> RowRange:
+        groups, part = overlapping(self.bounds, start, stop), self.part
+        return self.reader(
+            self.location, version, part.n_rows, part.implied, groups, self.bounds[groups[0]], start, stop
+        )
+
+    def scan(self, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+        """For a reader that may stop early, so rows count as too big to fetch ahead."""
+        yield from self.rows(0, self.part.n_rows, uuid.uuid4().hex).read(columns, HEAD_ROWS, 2**40)
 
 
 class Readable(Protocol):
@@ -56,8 +69,8 @@ class ParquetPartition(Partition):
 
 
 class ParquetSource(Source):
-    def __init__(self, files: Files, footers: Sequence[Footer], plan: TablePlan) -> None:
-        self.name, self.locations = files.given.name, files.locations
+    def __init__(self, name: str, files: Files | None, footers: Sequence[Footer], plan: TablePlan) -> None:
+        self.name, self.locations = name, files.locations if files else ()
         self._files, self._footers, self._plan, self._version = files, footers, plan, uuid.uuid4().hex
         plan.describe(self)
         self._starts = list(itertools.accumulate((footer.bounds[-1] for footer in footers), initial=0))
@@ -68,17 +81,14 @@ class ParquetSource(Source):
     def _partition(self, rows: slice) -> Partition:
         runs = []
         for number in overlapping(self._starts, rows.start, rows.stop):
-            location, part, bounds = self._footers[number]
-            start = max(rows.start - self._starts[number], 0)
-            stop = min(rows.stop - self._starts[number], part.n_rows)
-            groups = overlapping(bounds, start, stop)
+            footer, offset = self._footers[number], self._starts[number]
             runs.append(
-                RowRange(location, self._version, part.n_rows, part.implied, groups, bounds[groups[0]], start, stop)
+                footer.rows(max(rows.start - offset, 0), min(rows.stop - offset, footer.part.n_rows), self._version)
             )
         return ParquetPartition((rows,), runs, self._plan)
 
     def fingerprint(self) -> str:
-        return self._files.fingerprint()
+        return self._files.fingerprint() if self._files else ""
 
     def covering(self, positions: Sequence[int]) -> Sequence[Partition]:
         """In each row group, from the first wanted row to the last: reading stops there."""
@@ -136,16 +146,11 @@ def open_parquet(files: Files, options: Options) -> Source:
     with ThreadPoolExecutor(1 if given.is_local else CONCURRENT_FOOTERS) as pool:
         # Files that are named one by one may be those that the table's log lists.
         list(pool.map(_refuse_versioned_table, _folders_above(files.only(files.details.keys() - files.named))))
-        footers = [
-            footer for footer in pool.map(read_footer, files.each(), files.partition_keys()) if footer.part.n_rows
-        ]
+        footers = list(pool.map(read_footer, files.each(), files.partition_keys()))
+    return source_of(files, footers, options)
 
-    def lengths(column: str) -> Iterator[int]:
-        for footer in footers:
-            with opened(footer.location, pre_buffer=False, buffer_size=2**16) as file:
-                for data in file.iter_batches(PROBE_ROWS, columns=[column], use_threads=False):
-                    yield commonest_length(data[column])
 
-    parts = [footer.part for footer in footers]
-    plan = plan_table(given.name, parts, options, lambda column: first_length(lengths(column), column, given.name))
-    return ParquetSource(files, footers, plan)
+def source_of(files: Files, footers: Sequence[Footer], options: Options) -> Source:
+    name, footers = files.given.name, [footer for footer in footers if footer.part.n_rows]
+    head = Head([footer.part for footer in footers], lambda n, columns: footers[n].scan(columns), of_files=True)
+    return ParquetSource(name, files, footers, plan_table(name, head, options))

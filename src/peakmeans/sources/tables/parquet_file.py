@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 
 from peakmeans.errors import InputError
 from peakmeans.sources.storage.location import Location
-from peakmeans.sources.tables.parts import Implied
-from peakmeans.sources.tables.rows import TableBatch
+from peakmeans.sources.tables.parts import Implied, TableBatch
 
 STREAM_BUFFER_BYTES = 2**22
 LARGEST_PREFETCH_BYTES = 2**26

@@ -2,40 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Generator, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Rows
 from peakmeans.sources.layout import piece_rows, pieces, spans
-from peakmeans.sources.tables.parts import Implied, is_blank, is_vector
+from peakmeans.sources.tables.cells import present
+from peakmeans.sources.tables.parts import Implied, TableBatch, is_blank, is_text
 from peakmeans.sources.tables.plan import TablePlan
+from peakmeans.sources.tables.vectors import elements_of, lengths_of
 
 INT64_DIGITS = 18
 
 
-class TableBatch(NamedTuple):
-    """Some rows of a part, and where they begin in it."""
-
-    data: pa.RecordBatch
-    part: str
-    start: int
-    implied: Implied
-
-    def cut(self, start: int, stop: int) -> TableBatch:
-        return TableBatch(self.data[start:stop], self.part, self.start + start, self.implied)
-
-    def column(self, name: str) -> pa.Array:
-        index = self.data.schema.get_field_index(name)
-        return self.data.column(index) if index >= 0 else self.implied.column(name, self.start, len(self.data))
-
-
-def batches_of(table: pa.Table, part: str, implied: Implied) -> Iterator[TableBatch]:
-    start = 0
+def batches_of(table: pa.Table, part: str, implied: Implied, start: int = 0) -> Generator[TableBatch, None, None]:
     for data in table.to_batches():
         yield TableBatch(data, part, start, implied)
         start += len(data)
@@ -61,7 +46,7 @@ class RowBuffer:
         self._plan, self._filled = plan, 0
         # Each column is then one straight copy, and the engine's kernel transposes faster than NumPy.
         by_row = any(plan.features.values())
-        self._values = np.empty((n_rows, plan.n_features), plan.dtype, order="C" if by_row else "F")
+        self._values = np.empty((n_rows, plan.n_stored), plan.dtype, order="C" if by_row else "F")
         self._places = spans(width or 1 for width in plan.features.values())
         self._weights = None if plan.weights is None else np.empty(n_rows)
         self._carried: list[pa.RecordBatch] | None = [] if carried and len(plan.carried) else None
@@ -75,13 +60,13 @@ class RowBuffer:
         plan, rows = self._plan, slice(self._filled, self._filled + len(batch.data))
         for (name, width), place in zip(plan.features.items(), self._places, strict=True):
             if width is None:
-                self._values[rows, place.start] = _numbers(batch.column(name), plan.missing)
+                self._values[rows, place.start] = _numbers(batch.numbers(name), plan.missing)
             else:
                 _copy_vectors(batch, name, plan.missing, self._values[rows, place])
         if self._weights is not None and plan.weights is not None:
-            self._weights[rows] = _numbers(batch.column(plan.weights), ())
+            self._weights[rows] = _numbers(batch.numbers(plan.weights), ())
         if self._carried is not None:
-            columns = [batch.column(field.name).cast(field.type) for field in plan.carried]
+            columns = [_carried(batch, field, plan.origin) for field in plan.carried]
             self._carried.append(pa.record_batch(columns, schema=plan.carried))
         if plan.categories:
             self._categories.append(pa.record_batch({name: _levels(batch.column(name)) for name in plan.categories}))
@@ -90,36 +75,31 @@ class RowBuffer:
     def rows(self) -> Rows:
         carried = None if self._carried is None else pa.Table.from_batches(self._carried)
         categories = pa.Table.from_batches(self._categories) if self._categories else None
-        return Rows(self._values, self._weights, carried, disposable=True, categories=categories)
+        values = self._values if self._plan.picked is None else self._values[:, self._plan.picked]
+        return Rows(values, self._weights, carried, disposable=True, categories=categories)
 
 
-def commonest_length(vectors: pa.Array | pa.ChunkedArray) -> int:
-    """0 where there is no vector. The commonest, so that an odd first row is the one to be blamed."""
-    import pyarrow.compute as pc
-
-    if not is_vector(vectors.type):
-        return 0
-    counts = np.bincount(pc.list_value_length(vectors).drop_null().to_numpy(), minlength=1)
-    counts[0] = 0
-    return int(counts.argmax())
-
-
-def first_length(lengths: Iterable[int], column: str, table: str) -> int:
-    for length in lengths:
-        if length:
-            return length
-    raise InputError(f"Column {column!r} of {table} holds no vector: every row is null or empty.")
+def _carried(batch: TableBatch, field: pa.Field, origin: tuple[str, ...]) -> pa.Array:
+    if field.name in origin:
+        file, first = batch.origin
+        n_rows = len(batch.data)
+        return pa.repeat(file, n_rows) if field.name == origin[0] else pa.array(np.arange(first, first + n_rows))
+    column = batch.column(field.name)
+    return (present(column) if is_text(column.type) and not is_text(field.type) else column).cast(field.type)
 
 
 def _levels(column: pa.Array) -> pa.Array:
     """As text, so that 7, 7.0 and "7" are one level. Empty text and NaN are missing, as they are in a CSV file."""
-    import pyarrow.compute as pc
-
     if pa.types.is_dictionary(column.type):
         return _levels(column.dictionary).take(column.indices)
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     text = column.cast(pa.string())
+    if pc.ends_with(text, ".0").true_count:
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    if pa.types.is_boolean(column.type):
+        # As pandas writes them to a text file.
+        text = pc.utf8_capitalize(text)
     empty = pc.equal(text, "")
     return pc.if_else(empty, None, text) if empty.true_count else text
 
@@ -154,15 +134,17 @@ def _copy_vectors(batch: TableBatch, name: str, missing: tuple[float, ...], out:
         out[:] = np.nan
         return
     # A null's length is NaN, which is neither more nor less.
-    lengths = vectors.value_lengths().to_numpy(zero_copy_only=False)
+    lengths = lengths_of(vectors)
     if (ragged := np.flatnonzero((lengths < width) | (lengths > width))).size:
         raise InputError(
-            f"Row {batch.start + ragged[0]} (counting from 0) of {batch.part} has {int(lengths[ragged[0]])} "
+            f"Row {batch.origin[1] + ragged[0]} (counting from 0) of {batch.origin[0]} has {int(lengths[ragged[0]])} "
             f"values in {name!r}, where other rows have {width}. Give it that length, or make it null."
         )
-    # `flatten` respects slicing, and leaves out the null rows.
-    values = _numbers(vectors.flatten(), missing).reshape(-1, width)
-    if vectors.null_count:
+    try:
+        values = _numbers(elements_of(vectors, width), missing).reshape(-1, width)
+    except ValueError:
+        raise InputError(f"{batch.origin[0]} has a sparse vector in {name!r} whose indices do not fit it.") from None
+    if len(values) < len(out):
         absent = np.isnan(lengths)
         out[absent] = np.nan
         out[~absent] = values
