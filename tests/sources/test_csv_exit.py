@@ -10,19 +10,19 @@ from peakmeans.errors import InputError
 from peakmeans.sources import open_source
 
 
-@pytest.mark.parametrize("text", ["a,b\n", "a,b\n1,2\n3,4\n5\n"])
+@pytest.mark.parametrize("text", ["a,b\n,\n", "a,b\n1,2\n3,4\n5\n"])
 def test_a_refused_file_leaves_nothing_with_arrows_threads(text, tmp_path, monkeypatch):
-    open_csv, handlers = csv.open_csv, []
+    read_csv, handlers = csv.read_csv, []
 
     def open_with_a_slow_thread(stream, reading, parsing, converting):
         handlers.append(weakref.ref(parsing.invalid_row_handler))
-        threading.Thread(target=lambda held: threading.Event().wait(0.2), args=[parsing]).start()
+        threading.Thread(target=lambda held: threading.Event().wait(0.2), args=[(stream, parsing)]).start()
         try:
-            return open_csv(stream, reading, parsing, converting)
+            return read_csv(stream, reading, parsing, converting)
         finally:
-            del parsing
+            del stream, parsing
 
-    monkeypatch.setattr(csv, "open_csv", open_with_a_slow_thread)
+    monkeypatch.setattr(csv, "read_csv", open_with_a_slow_thread)
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=r"no rows|has 1 cells"):
         open_source(tmp_path / "t.csv")

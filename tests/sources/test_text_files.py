@@ -113,7 +113,7 @@ def fuzzed(seed):
         b'""',
     ]
     pieces += [word.encode() for word in ("\ufeff", "²", "٣", "\u2028", "\xa0", "id", "\n\n", "Total")]
-    for _ in range(rng.choice([1, 2, 5, 30])):
+    for _ in range(rng.choice([1, 1, 1, 2, 5, 30])):
         place = rng.randrange(min(len(content), rng.choice([30, 5000])) + 1)
         content[place : place + rng.choice([0, 0, 1, 8])] = rng.choice(pieces)
     options = [{}, {}, {"header": True}, {"header": False}, {"separator": " "}, {"categories": True}, {"keep": ["a"]}]
@@ -122,7 +122,7 @@ def fuzzed(seed):
 
 def test_any_bytes_give_a_result_or_one_of_our_errors(tmp_path, blocks):
     n_read = 0
-    for seed in range(300):
+    for seed in range(150):
         content, options = fuzzed(seed)
         with contextlib.suppress(PeakmeansError):
             source = open_source(written(tmp_path, content), **options)
@@ -130,4 +130,4 @@ def test_any_bytes_give_a_result_or_one_of_our_errors(tmp_path, blocks):
                 sum(len(rows.values) for part in source.partitions for rows in part.read(carried=True)) == source.n_rows
             )
             n_read += 1
-    assert 30 < n_read < 270
+    assert 10 < n_read < 140

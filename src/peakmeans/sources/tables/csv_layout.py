@@ -59,7 +59,8 @@ def find_layout(head: str, name: str, options: Options) -> Layout:
     titles = list(itertools.takewhile(lambda line: _is_title(line[1], width), lines))
     if not (lines := lines[len(titles) :]):
         raise InputError(f"{name} has no header line that names each of its {width} columns. Check `separator=`.")
-    (end, first), body = lines[0], [cells for _, cells in lines[1:] if len(cells) == width]
+    end, first = lines[0]
+    body = [cells for _, cells in lines[1:] if len(cells) == len(first)]
     where = f"Line {end} of {name}"
     # A header that lacks a cell may lie above a line that looks like data.
     short = titles[-1][1] if titles and len(titles[-1][1]) == width - 1 and options.header is not False else None
@@ -181,7 +182,7 @@ def _numeric_columns(body: Body) -> list[int]:
 
 def _names_numbers(first: Sequence[str], body: Body) -> bool:
     """Whether a word stands above a column of numbers."""
-    return len(first) == len(body[0]) and any(_is_word(first[i]) for i in _numeric_columns(body)) if body else False
+    return any(_is_word(first[i]) for i in _numeric_columns(body))
 
 
 def _given_header(first: Sequence[str], body: Body, given: bool | None, known: Selection) -> bool | None:
