@@ -62,8 +62,11 @@ class Selection:
 
     @property
     def titles(self) -> list[str]:
-        """The features' names for messages and figures."""
-        return list(self.names or (f"feature {i}" for i in range(self.n_features)))
+        """The features' names for messages and figures. The command line takes each of them in `columns`."""
+        if self.naming == "positions" and self.labels and self.labels[0].startswith("column_"):
+            return list(self.labels)
+        is_numbered = all(map(str.isdecimal, self.keys))
+        return list(self.names or (f"feature {key}" for key in (self.keys if is_numbered else range(self.n_features))))
 
 
 @dataclass(frozen=True, repr=False)
