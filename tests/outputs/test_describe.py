@@ -232,6 +232,11 @@ def test_a_prepared_model_speaks_in_the_data_s_own_units_and_columns(kind, tmp_p
     assert rows[2, "region", "3"] == (groups.get_group(2)["region"] == 3).sum()
     assert rows[1, "plan", "basic"] == (groups.get_group(1)["plan"] == "basic").sum()
     assert found.drift["shift"].abs().max() < 0.02
+    # One income of 66 million does not hide the others.
+    income = found.features.query("feature == 'income'").set_index("cluster")
+    assert income["wild"].all() and found.features["wild"].sum() == 5
+    assert income["overall_median"][0] == table["income"].median()
+    assert "high income (median 1" in found.lines[income["median"].idxmax()]
     dearer = model.describe(table.assign(spend=table["spend"] * 1.1)).drift.query("feature == 'spend'")
     np.testing.assert_allclose(dearer["mean"] / dearer["fitted_mean"], 1.1, atol=0.04)
     write_report(model, tmp_path / "report.html", table)

@@ -44,7 +44,7 @@ def describe(
                 if len(frame):
                     stage.put_table(name, frame)
     outputs.write_report(found, dataset, result)
-    terminal.show(result, as_json, lambda result: _lines(result, found))
+    terminal.show(result, as_json, lambda result: _lines(result, found, dataset.source))
 
 
 def _records(frame: Any) -> list[dict[str, Any]]:
@@ -53,11 +53,11 @@ def _records(frame: Any) -> list[dict[str, Any]]:
     return [{key: x if isinstance(x, int | float | str | None) else str(x) for key, x in row.items()} for row in cells]
 
 
-def _lines(result: dict[str, Any], found: Any) -> Iterator[str]:
+def _lines(result: dict[str, Any], found: Any, source: Any) -> Iterator[str]:
     yield from summary.data_lines(result | {"n_skipped": 0})  # The notes give them.
     yield summary.field("Model", summary.method_text(result))
     clusters = found.clusters_for_reading.head(summary.MOST_CLUSTERS)
-    keys = [_first_keys(frame, result["carried"]) for frame in (found.typical, found.outliers)]
+    keys = [_first_keys(frame, source) for frame in (found.typical, found.outliers)]
     rows = ([*row, *(key.get(row[0]) for key in keys)] for row in clusters.itertuples(index=False, name=None))
     yield ""
     yield from terminal.table([*clusters.columns, "most typical", "most outlying"], rows)
@@ -66,8 +66,9 @@ def _lines(result: dict[str, Any], found: Any) -> Iterator[str]:
     yield from summary.closing_lines(result)
 
 
-def _first_keys(examples: Any, carried: list[str]) -> dict[int, str]:
-    """For each cluster, its first example by its first key, or else by its row number."""
-    key = next((name for name in carried if name in examples and name not in examples.columns[:3]), "row")
-    first = examples.drop_duplicates("cluster")
-    return {label: f"{key} {value}" for label, value in zip(first["cluster"], first[key], strict=True)}
+def _first_keys(examples: Any, source: Any) -> dict[int, str]:
+    """For each cluster, its first example by its coordinates or its first key, or else by its row number."""
+    names = source.coordinates.dims if source.coordinates else source.carried_names[:1]
+    keys = [name for name in names if name in examples.columns[3:]] or ["row"]
+    rows = examples.drop_duplicates("cluster")[["cluster", *keys]].itertuples(index=False, name=None)
+    return {label: ", ".join(f"{key} {x}" for key, x in zip(keys, cells, strict=True)) for label, *cells in rows}

@@ -43,9 +43,10 @@ def heat_map(description: Description) -> Figure:
     shown = np.sort(np.argsort(-shares, kind="stable")[:MAX_CLUSTERS])
     names, scores, texts = [], [], []
     for rows in _strongest(description.features, shares, shown)[:MAX_FEATURES]:
-        names.append(style.short(rows["feature"].iloc[0]))
+        figure_name = "median" if rows["wild"].iloc[0] else "mean"
+        names.append(style.short(rows["feature"].iloc[0]) + " (median)" * (figure_name == "median"))
         scores.append(rows["score"])
-        texts.append(_numbers(np.append(rows["mean"], rows["overall_mean"].iloc[0])))
+        texts.append(_numbers(np.append(rows[figure_name], rows[f"overall_{figure_name}"].iloc[0])))
     n_features, columns = len(names), []
     for rows in _strongest(description.categories, shares, shown):
         column, level = rows[["column", "level"]].iloc[0]

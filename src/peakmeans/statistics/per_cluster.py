@@ -116,21 +116,21 @@ class LowestOfEach:
         return index[kept]
 
 
-def medians(values: NDArray, weights: NDArray | None) -> NDArray:
-    """Of each column's finite values, or NaN. Where half the weight lies on each side of a gap, it is the middle."""
+def quantiles(values: NDArray, weights: NDArray | None, shares: Sequence[float]) -> NDArray:
+    """Shares × columns, of the finite values, or NaN. A share that ends between two values gives their mean."""
     if not len(values):
-        return np.full(values.shape[1], np.nan)
-    columns = np.array(values.T, np.float64, order="C")
+        return np.full((len(shares), values.shape[1]), np.nan)
+    columns, wanted = np.array(values.T, np.float64, order="C"), np.array(shares)[:, None]
     columns[np.isinf(columns)] = np.nan
     if weights is None:
         columns.sort()
-        present = np.count_nonzero(columns == columns, axis=1)
-        lower, upper = (present - 1) // 2, present // 2
+        reach = wanted * np.count_nonzero(columns == columns, axis=1)
+        lower, upper = np.ceil(reach).astype(int) - 1, reach.astype(int)
     else:
         order = columns.argsort()
         columns = np.take_along_axis(columns, order, axis=1)
         running = np.cumsum(weights[order] * (columns == columns), axis=1)
-        half = running[:, -1:] / 2
-        lower, upper = (running >= half * (1 - 1e-12)).argmax(axis=1), (running > half * (1 + 1e-12)).argmax(axis=1)
+        reach = wanted[..., None] * running[:, -1:]
+        lower, upper = (running >= reach * (1 - 1e-12)).argmax(axis=2), (running > reach * (1 + 1e-12)).argmax(axis=2)
     each = np.arange(len(columns))
     return (columns[each, lower] + columns[each, upper]) / 2

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.checks import check_count
@@ -37,10 +38,10 @@ def describe(
         raise InputError(f"The weights of the labelled rows of {source.name} add up to {total:g}. Give others.")
     chosen = {name: chooser.finish(profile.chosen[name]) for name, chooser in job.choosers.items()}
     sample, size = chosen["sample"], job.choosers["sample"].count
-    median, exact = frames.cluster_medians(sample, model.n_clusters, size)
+    exact = np.bincount(sample.labels, minlength=1).max() < size
     return Description(
         clusters=frames.clusters_frame(profile, job.areas is not None, sample.weights is not None),
-        features=frames.features_frame(profile, median, names, job.numbered.values()),
+        features=frames.features_frame(profile, sample, size, names, job.numbered.values()),
         categories=frames.categories_frame(profile),
         typical=frames.examples_frame(chosen["typical"], source, names),
         outliers=frames.examples_frame(chosen["outliers"], source, names),

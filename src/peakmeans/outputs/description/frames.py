@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,8 +15,14 @@ from peakmeans.methods.model import Model
 from peakmeans.outputs.description.profile import Profile
 from peakmeans.sources.base import Source
 from peakmeans.sources.tables.parts import UNNAMED_INDEX
-from peakmeans.statistics.per_cluster import ClusterMoments, LabelledRows, medians
+from peakmeans.statistics.per_cluster import LabelledRows, quantiles
 from peakmeans.statistics.totals import Totals
+
+#: The standard deviations between the 5th and the 95th percentile of a normal distribution.
+NORMAL_SPAN = 3.29
+#: A feature has wild values if its standard deviation is so many times what those percentiles suggest. They would
+#: hide every difference of its means.
+WILD_RATIO = 3
 
 
 def clusters_frame(profile: Profile, has_area: bool, weighted: bool) -> pd.DataFrame:
@@ -31,33 +38,39 @@ def clusters_frame(profile: Profile, has_area: bool, weighted: bool) -> pd.DataF
     return pd.DataFrame(columns, pd.RangeIndex(len(weight), name="cluster"))
 
 
-def cluster_medians(sample: LabelledRows, k: int, count: int) -> tuple[NDArray, bool]:
-    """Clusters × features, and whether all are exact. `sample` has each cluster's `count` lowest draws."""
-    bounds, found = np.searchsorted(sample.labels, np.arange(k + 1)), np.empty((k, sample.values.shape[1]))
-    for label in range(k):
-        own = slice(bounds[label], bounds[label + 1])
-        weights = None if sample.weights is None else sample.weights[own]
-        if weights is not None and 0 < count == len(weights):
-            # Priority sampling: a light row stands for those like it that were not drawn.
-            weights = np.maximum(weights, 1 / sample.keys[own].max())
-        found[label] = medians(sample.values[own], weights)
-    return found, bool((np.diff(bounds) < count).all())
-
-
-def features_frame(profile: Profile, median: NDArray, names: list[str], codes: Iterable[int]) -> pd.DataFrame:
-    """The columns at `codes` are left out: their numbers stand for levels."""
-    kept = np.setdiff1d(np.arange(len(names)), list(codes))
-    moments = ClusterMoments(*(part[:, kept] for part in profile.moments))
+def features_frame(
+    profile: Profile, sample: LabelledRows, count: int, names: list[str], codes: Iterable[int]
+) -> pd.DataFrame:
+    """`sample` has each cluster's `count` lowest draws. The columns at `codes` hold levels, and are left out."""
+    moments, k = profile.moments, len(profile.farthest)
     (mean, deviation), (overall, spread) = moments.mean_and_deviation(), moments.pooled().mean_and_deviation()
-    return _by_cluster(
-        {"feature": np.array(names, object)[kept]},
-        mean=mean,
-        median=median[:, kept],
-        std=deviation,
-        missing=(1 - _ratio(moments.weight, profile.sums[0][:, None])).round(12) + 0.0,
-        overall_mean=overall,
-        score=_score(mean - overall, spread),
-    )
+    bounds = np.searchsorted(sample.labels, np.arange(k + 1))
+    median = np.vstack([_quantiles(sample, slice(*ends), count, [0.5]) for ends in itertools.pairwise(bounds)])
+    # The lowest draws of all are among those of their clusters.
+    lowest = np.argpartition(sample.keys, count)[:count] if len(sample.keys) > count else slice(None)
+    low, middle, high = _quantiles(sample, lowest, count, [0.05, 0.5, 0.95])
+    usual = (high - low) / NORMAL_SPAN
+    wild = (usual > 0) & (spread > WILD_RATIO * usual)
+    figures = {
+        "mean": mean,
+        "median": median,
+        "std": deviation,
+        "missing": (1 - _ratio(moments.weight, profile.sums[0][:, None])).round(12) + 0.0,
+        "overall_mean": overall,
+        "overall_median": middle,
+        "wild": wild,
+        "score": np.where(wild, _score(median - middle, usual), _score(mean - overall, spread)),
+    }
+    kept = np.setdiff1d(np.arange(len(names)), list(codes))
+    return _by_cluster({"feature": np.array(names, object)[kept]}, **{n: x[..., kept] for n, x in figures.items()})
+
+
+def _quantiles(sample: LabelledRows, rows: slice | NDArray, count: int, shares: list[float]) -> NDArray:
+    weights = None if sample.weights is None else sample.weights[rows]
+    if weights is not None and 0 < count == len(weights):
+        # Priority sampling: a light row stands for those like it that were not drawn.
+        weights = np.maximum(weights, 1 / sample.keys[rows].max())
+    return quantiles(sample.values[rows], weights, shares)
 
 
 def categories_frame(profile: Profile) -> pd.DataFrame:

@@ -27,8 +27,9 @@ class Description:
         Indexed by cluster: "rows"; "weight", if rows have weights; "share"; "area", for a raster; "radius", the root
         mean square distance to the centre; and "max_distance".
     features : DataFrame
-        For each "cluster" and "feature": "mean", "median", "std", the share that is "missing", "overall_mean", and
-        "score": the mean less the overall mean, in standard deviations of all the rows.
+        For each "cluster" and "feature": "mean", "median", "std", the share that is "missing", "overall_mean",
+        "overall_median", and "score": the mean less the overall mean, in standard deviations of all the rows. For a
+        feature that is marked "wild", the score comes from medians and percentiles.
     categories : DataFrame
         For each "cluster", text or categorical "column" and "level": "rows", "share", "overall_share" and "score".
     typical, outliers : DataFrame

@@ -26,12 +26,19 @@ def compared(one: float, other: float) -> tuple[str, str]:
 
 def cluster_lines(clusters: pd.DataFrame, features: pd.DataFrame, categories: pd.DataFrame) -> list[str]:
     traits: list[list[tuple[float, str]]] = [[] for _ in range(len(clusters))]
-    numbers = _strongest(features, features["score"].abs(), LEAST_SCORE).groupby("cluster").head(MOST_TRAITS)
-    for cluster, name, mean, overall, score in _cells(numbers, "feature", "mean", "overall_mean", "score"):
-        own, usual = compared(mean, overall)
-        traits[cluster].append((abs(score), f"{'high' if score > 0 else 'low'} {name} ({own} against {usual})"))
-    common = categories[categories["share"] - categories["overall_share"] >= LEAST_EXCESS]
-    levels = _strongest(common, common["score"], LEAST_SCORE).drop_duplicates(["cluster", "column"])
+    # A large cluster makes up much of the overall figure, so what counts is how it differs from the other rows.
+    others = 1 - clusters["share"].where(clusters["share"] < 1)
+    strength = features["score"].abs() / features["cluster"].map(others)
+    numbers = _strongest(features, strength, LEAST_SCORE).groupby("cluster").head(MOST_TRAITS)
+    for row in numbers.to_dict("records"):
+        own, usual = compared(*(row[overall + ("median" if row["wild"] else "mean")] for overall in ("", "overall_")))
+        text = (
+            f"{'high' if row['score'] > 0 else 'low'} {row['feature']} ({'median ' * row['wild']}{own} against {usual})"
+        )
+        traits[row["cluster"]].append((abs(row["score"]), text))
+    rest = categories["cluster"].map(others)
+    strength = (categories["score"] / rest)[categories["share"] - categories["overall_share"] >= LEAST_EXCESS * rest]
+    levels = _strongest(categories, strength, LEAST_SCORE).drop_duplicates(["cluster", "column"])
     for cluster, name, level, share, overall, score in _cells(
         levels, "column", "level", "share", "overall_share", "score"
     ):
