@@ -88,7 +88,7 @@ def test_unusable_rows_and_weights_are_named():
     X = np.ones((4, 2))
     with pytest.raises(ValueError, match="negative"):
         pm.KMeans(1).fit(X, sample_weight=[1, -1, 1, 1])
-    with pytest.raises(ValueError, match="feature 1 lacks 4"):
+    with pytest.raises(ValueError, match="feature 1 has no value in any row"):
         pm.KMeans(1).fit(X * [1, np.nan])
     with pytest.raises(ValueError, match="nodata"):
         pm.KMeans(1).fit(X * 1e200)
