@@ -47,7 +47,8 @@ def heat_map(description: Description) -> Figure:
         names.append(style.short(rows["feature"].iloc[0]) + " (median)" * (figure_name == "median"))
         scores.append(rows["score"])
         texts.append(_numbers(np.append(rows[figure_name], rows[f"overall_{figure_name}"].iloc[0])))
-    n_features, columns = len(names), []
+    n_features = len(names)
+    columns: list[str] = []
     for rows in _strongest(description.categories, shares, shown):
         column, level = rows[["column", "level"]].iloc[0]
         room = len(columns) < MAX_LEVELS and columns.count(column) < MAX_LEVELS_OF_COLUMN

@@ -48,6 +48,6 @@ def describe(
         drift=frames.drift_frame(profile, model, fitted_sizes, fitted_variances),
         n_skipped=profile.counts.n_skipped,
         median_error=0.0 if exact else 1.5 / math.sqrt(size - 1) if size else math.nan,
-        area_unit=job.areas and job.areas.unit,
+        area_unit=None if job.areas is None else job.areas.unit,
         left_out=tuple(name for name, levels in profile.levels.items() if levels is None),
     )
