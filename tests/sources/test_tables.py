@@ -183,7 +183,7 @@ def test_tables_with_nothing_to_cluster_are_refused(tmp_path):
         open_source(customers()[["customer_id", "name"]])
     with pytest.raises(InputError, match="no rows"):
         open_source(customers()[:0])
-    with pytest.raises(InputError, match="'mixed' .* holds 'oops'"):
+    with pytest.raises(InputError, match=r"'mixed' .* holds 'oops'"):
         open_source(pd.DataFrame({"x": [1, 2], "mixed": [1.5, "oops"]}))
     with pytest.raises(InputError, match="no data in a known format"):
         open_source(tmp_path)

@@ -39,6 +39,7 @@ FORMS = [
     (text("item{i} {} {} {}"), None, ("column_1",)),
     (text('"item  {i}" {} {} {}', '"a" "b" "c"\n'), ABC, ("__index_level_0__",)),
     (text('"{n}"\t{}\t{}\t{}', '"a"\t"b"\t"c"\n'), ABC, ("__index_level_0__",)),
+    (text("item{i}\t{}\t{}\t{}\t", "a\tb\tc\t\n"), ABC, ("__index_level_0__",)),
     (text("{},{},{},", "a,b,c\n"), ABC, ()),
     (text("{},{},{},{level}"), None, ()),
     (text("item{i},{},{},{}", "place,2019,2020,2021\n"), ("2019", "2020", "2021"), ("place",)),
@@ -66,6 +67,8 @@ def test_forms(tmp_path, blocks, content, features, carried):
     [
         (text("{},{},{}", "a,b,c\nkg,m,s\n"), "row of units, with 'kg'"),
         (text("{},{},{}", "sales,sales,costs\nmean,max,mean\n"), "second header row"),
+        (text("item{i},{},{},{}", ",sales,,\nplace,2019,2020,2021\n"), "second header row"),
+        (text("item{i}\t{}\t{}\t{}", "a\tb\tc\nfirst\t#DIV/0!\t1.5\t2\n"), "'a' .* row 1 holds '#DIV/0!'"),
         (text("item{i},{}", "place,2019\n"), "`header=True`"),
         (text("{}:{}:{}x"), "`separator=`"),
         (text("{},{},{}", "a,b,c\n") + '1,2,"3\n4,5,6\n', "never closed"),
@@ -74,7 +77,7 @@ def test_forms(tmp_path, blocks, content, features, carried):
         (text('{{"a": {}, "b": {}}}'), "JSON"),
         (b"PK\3\4\0\0\x99", "known format"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_the_cause_is_named(tmp_path, blocks, content, message):
     with pytest.raises(InputError, match=message):

@@ -64,7 +64,8 @@ def find_layout(head: str, name: str, options: Options) -> Layout:
     where = f"Line {end} of {name}"
     # A header that lacks a cell may lie above a line that looks like data.
     short = titles[-1][1] if titles and len(titles[-1][1]) == width - 1 and options.header is not False else None
-    if short and not _names_numbers(first, body) and (whole := _completed(short, [first, *body[:TYPICAL_ROWS]])):
+    is_data = any(map(NUMBER.fullmatch, first)) or not _names_numbers(first, body)
+    if short and is_data and (whole := _completed(short, [first, *body[:TYPICAL_ROWS]])):
         end, first, body, named = titles[-1][0], whole, [first, *body], True
     elif (named := _given_header(first, body, options.header, known)) is None:  # type: ignore[assignment]
         named = _is_header(first, body, where)
@@ -79,6 +80,8 @@ def find_layout(head: str, name: str, options: Options) -> Layout:
             f"Line {end} of {name} is followed by a second header row or a row of units, with {word!r} above numbers. "
             "Keep one row of names, and remove the other."
         )
+    if named and not all(first[1:]) and len(body) > 2 and any(map(NUMBER.fullmatch, body[0])) and _is_series(body):
+        raise InputError(f"{where} is followed by a second header row. Keep one row of names, and remove the other.")
     names = [cell if named and cell else f"column_{number + 1}" for number, cell in enumerate(first)]
     if named and not first[0] and any(cells[0] for cells in body):
         names[0] = UNNAMED_INDEX
@@ -163,7 +166,7 @@ def _is_title(cells: Sequence[str], width: int) -> bool:
 
 def _completed(short: list[str], body: Body) -> list[str] | None:
     """A header with the cell that it lacks: R gives the row names none, and rows may end in a delimiter."""
-    if not any(cells[-1] for cells in body):
+    if short[-1] and not any(cells[-1] for cells in body):
         return [*short, ""]
     names = [cells[0] for cells in body]
     are_counted = len(short) > 1 and names == [str(number + 1) for number in range(len(names))]
@@ -239,6 +242,14 @@ def _second_header(second: Sequence[str], body: Body) -> str | None:
     numeric = [i for i in _numeric_columns(body) if not any(_is_word(cells[i]) for cells in body[:TYPICAL_ROWS])]
     words = [second[i] for i in numeric if _is_word(second[i])]
     return words[0] if words and not any(NUMBER.fullmatch(second[i]) for i in numeric) else None
+
+
+def _is_series(body: Body) -> bool:
+    """Whether the first of these rows is surely a header, such as one of years."""
+    try:
+        return not _names_numbers(body[0], body[1:]) and _is_header(body[0], body[1:], "")
+    except InputError:
+        return False
 
 
 def _ambiguous(where: str) -> InputError:
