@@ -1,3 +1,5 @@
+import shlex
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -9,6 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 import peakmeans as pm
+from peakmeans.cli.app import run
 from peakmeans.errors import DataWarning, InputError
 from peakmeans.init import STARTS
 from peakmeans.outputs.archive import read_archive, write_archive
@@ -227,6 +230,50 @@ def test_sweep_and_compare_prepare_too(complete):
     assert pm.sweep(estimator, table, range(3, 8)).best.n_clusters == 5
     known = table.assign(truth=np.array(list("abcde"))[segment])
     assert pm.compare(estimator, known, starts="auto", repeats=1, classes="truth").runs["error_index"].max() < 0.02
+
+
+def test_a_columns_weight_goes_to_each_of_its_levels(complete, model):
+    weights = pd.Series(1.0, list(model.prepare_))
+    weights["plan"] = 9
+    expected = np.where(np.char.startswith(model.feature_names_in_.astype(str), "plan="), 3, 1)
+    for metric in (weights[::-1], weights.tolist()):
+        np.testing.assert_array_equal(fitted(complete[0], metric=metric).model_.schema.space.factor, expected)
+
+
+def test_one_command_segments_an_untidy_table_and_next_months_keeps_its_numbers(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (table, segment), (later, later_segment) = customers(4000, 3), customers(4000, 4, prices=1.05)
+    table.to_csv("march.csv", index=False)
+    later.to_csv("april.csv", index=False)
+    assert run(shlex.split("fit march.csv -k 5 --prepare auto --seed 0 --out march --report march.html")) == 0
+    assert "plan" in capsys.readouterr().out
+    assert run(shlex.split("fit april.csv -k 5 --prepare visits=clip --init march --out april")) == 0
+    assert run(shlex.split("predict march april.csv --out predicted.parquet")) == 0
+    assert run(shlex.split("describe march april.csv")) == 0
+    assert run(shlex.split("sweep march.csv -k 4..5 --prepare auto --report sweep.html")) == 0
+    assert run(shlex.split("compare march.csv -k 5 --prepare auto --starts auto --repeats 1")) == 0
+    assert run(shlex.split("fit march.csv -k 5 --prepare log")) != 0
+    first, second = (pd.read_parquet(f"{month}/labels.parquet")["label"].to_numpy() for month in ("march", "april"))
+    assert first.min() == 0 and adjusted_rand_score(segment, first) > 0.95
+    numbers = pd.crosstab(segment, first).to_numpy().argmax(axis=1)
+    assert (second == numbers[later_segment]).mean() > 0.95
+    assert (second == pd.read_parquet("predicted.parquet")["label"]).mean() > 0.95
+    assert pm.load("april").prepare_["visits"] == "clip"
+
+
+def test_preparation_costs_at_most_one_read(tmp_path, monkeypatch):
+    customers(2000, 5)[0].to_parquet(tmp_path / "t.parquet")
+    data, reads = pm.open_dataset(tmp_path / "t.parquet", cache=0), []
+    kind = type(data.source.partitions[0])
+    monkeypatch.setattr(
+        kind, "read", lambda *args, read=kind.read, **options: reads.append(1) or read(*args, **options)
+    )
+    settings = {"init": "k-means++", "algorithm": "lloyd", "max_iter": 1, "tol": 0}
+    fitted(data, prepare=None, missing="partial", **settings)
+    plain = len(reads)
+    model = fitted(data, **settings)
+    assert len(reads) - plain == model.n_passes_ == plain + 1
+    assert model.missing_ == "partial" and model.hints_[0].count("'channel' lacks") >= 1
 
 
 def test_a_sentinel_is_still_noticed(complete):

@@ -38,16 +38,18 @@ def compare(
     running: Running,
 ) -> None:
     """Compare starts on the textbook loops, as the papers do."""
-    counts, dataset = values.whole_numbers(n_clusters, "-k"), reading.open(data)
+    counts, dataset = values.whole_numbers(n_clusters, "-k"), iterating.open(reading, data)
     outputs = saving.checked(reading, data, dataset.source.locations)
     from peakmeans.experiments import compare as experiment
     from peakmeans.experiments.classes import apart_from
+    from peakmeans.features.learning import open_prepared
 
     dataset = apart_from(dataset, classes)
     estimator = iterating.estimator(max(counts), data, reading)
     chosen = [values.start(text) for text in values.items([starts]) or ()]
     with running.working():
         found = experiment.compare(estimator, dataset, counts, chosen, repeats, classes)
+        dataset = open_prepared(dataset, None, estimator.prepare)  # For the names of the features.
         result = summary.of_data(dataset.source) | {"method": iterating.method, "m": found.m, "repeats": repeats}
         result |= {"table": found.table.to_dict("records"), "runs": found.runs.to_dict("records"), "classes": classes}
         if outputs.folder:

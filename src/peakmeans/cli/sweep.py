@@ -50,6 +50,7 @@ def sweep(
 
     with running.working():
         found = experiment.sweep(estimator, dataset, counts)
+        dataset = found.best.model_.schema.open(dataset)
         result = summary.of_fit(found.best, dataset.source) | {"table": found.table.to_dict("records")}
         result |= {name: getattr(found, name) for name in ("best_k", "rule", "choices", "inofrep_estimate", "n_passes")}
         if len(found.models) > 1 and found.best_k > 2 and found.best_k in (min(counts), max(counts)):

@@ -132,8 +132,8 @@ def compare(
         raise InputError(f"compare takes a peakmeans KMeans or FuzzyCMeans, not {type(estimator).__name__}.")
     named, repeats = _by_name(starts), check_count("repeats", repeats, MAX_RESTARTS)
     models = _models(estimator, n_clusters, MAX_RUNS // (len(named) * repeats))
-    seed, data = as_seed(estimator.random_state), apart_from(X, classes, categories=estimator.prepare is not None)
-    data = open_prepared(data, None, estimator.prepare)
+    seed, prepare = as_seed(estimator.random_state), estimator.prepare
+    data = open_prepared(apart_from(X, classes, categories=prepare is not None), None, prepare)
     named = {name: start_for(data, start) for name, start in named.items()}
     known = None if classes is None else Classes.beside(data, classes)
     largest, fingerprint = max(models, key=lambda model: model.n_clusters), data.source.fingerprint()

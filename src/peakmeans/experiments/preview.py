@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from peakmeans.checks import as_seed
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job, Visit
-from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
+from peakmeans.features.learning import open_prepared
 from peakmeans.features.limits import check_size
 from peakmeans.features.survey import take_survey
 from peakmeans.init.bins import check_bins
@@ -114,7 +114,7 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
     """
     check_bins(bins)
     # Nothing reads the blocks again, and keeping them would cost time.
-    dataset = replace(as_dataset(X) if classes is None else _without(X, classes), cache=0)
+    dataset = replace(open_prepared(X if classes is None else _without(X, classes)), cache=0)
     source = dataset.source
     check_size(source, 1)
     if classes is not None and not source.tabular:

@@ -24,6 +24,7 @@ from peakmeans.experiments.projection import PARTS, Rates, project
 from peakmeans.experiments.report import csv_bytes, write_file
 from peakmeans.experiments.stopwatch import seconds_per_task, timed_passes
 from peakmeans.experiments.synthetic import generate
+from peakmeans.features.learning import open_prepared
 from peakmeans.outputs.staging import check_target
 from peakmeans.sources.scheduler import active_client
 from peakmeans.sources.storage.location import Location
@@ -200,7 +201,9 @@ def scale(
                 f"{data.source.name} has {n_partitions} partitions, too few for {counts[-1]} workers. Use more rows."
             )
         stack.enter_context(dask.annotate(workers=list(threads)[: counts[-1]]))
-        serial_seconds = _serial_seconds(model, data)
+        data = open_prepared(data, None, model.prepare)
+        serial_seconds = _serial_seconds(model.set_params(prepare=None), data)
+        data = model.model_.schema.open(data)  # A model given as `init` brings a preparation of its own.
         job, view = model.model_.statistic(), model.model_.schema.space.view
         runs = []
         for experiment, count, size in _points(chosen, counts, n_partitions):

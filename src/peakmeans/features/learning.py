@@ -62,7 +62,7 @@ def checked_steps(prepare: Any) -> dict[str, str] | None:
     return {str(column): step for column, step in prepare.items()}
 
 
-def open_prepared(X: Any, weights: Any, prepare: Any, remembered: Selection | None = None) -> Dataset:
+def open_prepared(X: Any, weights: Any = None, prepare: Any = None, remembered: Selection | None = None) -> Dataset:
     """`X` as the features that `prepare` asks for.
 
     With an earlier model's selection, it has that model's columns, and is prepared if that model's data was.
@@ -211,7 +211,7 @@ def _learn(
         elif asked:
             raise InputError(
                 f"Column {column!r} of {source.name} is text with too many different values to be a category. "
-                f"Leave it out, or use its commonest with `prepare={{{column!r}: 'onehot'}}`."
+                "Leave it out, or give it 'onehot' in `prepare` to use its commonest."
             )
     if not numbers and not categories:
         raise InputError(

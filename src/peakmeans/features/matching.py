@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
-from peakmeans.features.preparation import Category, Preparation, preparation_of
+from peakmeans.features.preparation import Category, Preparation, PreparedSelection, preparation_of
+from peakmeans.features.space import metric_kind
 from peakmeans.sources.grids.cells import stack
 from peakmeans.sources.options import Selection, listed
 
@@ -103,6 +104,8 @@ def _shares(category: Category, named: dict[str, NDArray], count: int) -> NDArra
 def matched_metric(metric: Any, features: Selection) -> Any:
     """Labelled weights or a norm matrix as an array. Unless a matrix's rows have names, they go as its columns do."""
     metric = stack(metric, features, "The weights in `metric`")
+    if isinstance(features, PreparedSelection):
+        metric = _for_each_level(metric, features)
     if getattr(metric, "ndim", None) == 1:
         series = metric.to_pandas() if hasattr(metric, "to_pandas") else metric
         if not hasattr(series, "index"):
@@ -118,6 +121,20 @@ def matched_metric(metric: Any, features: Selection) -> Any:
         return matrix
     named = set(rows.keys) == set(columns.keys) and rows.naming == "names"
     return matrix[np.ix_((named and feature_order(rows, features, "its rows have")) or order, order)]
+
+
+def _for_each_level(metric: Any, features: PreparedSelection) -> Any:
+    """Weights by column, as weights by feature: a category's goes to each of its levels. Any other metric as it is."""
+    places = {column: place for place, column in enumerate(dict.fromkeys(features.columns))}
+    if len(places) == features.n_features or metric_kind(metric) != "diagonal":
+        return metric
+    series = metric.to_pandas() if hasattr(metric, "to_pandas") else metric
+    if hasattr(series, "keys") and (own := _labelled(series.keys())).naming == "names":
+        if set(features.keys) <= set(own.keys):
+            return metric
+        order = feature_order(own, Selection(len(places), "names", tuple(places)), "the weights in `metric` have")
+        series = np.asarray(series)[order]
+    return np.asarray(series)[[places[column] for column in features.columns]] if len(series) == len(places) else metric
 
 
 def _labelled(labels: Any) -> Selection:

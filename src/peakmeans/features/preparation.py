@@ -171,6 +171,17 @@ class PreparedSelection(Selection):
 
     preparation: Preparation | None = None
 
+    @cached_property
+    def columns(self) -> list[str]:
+        """The column that each feature comes from."""
+        assert self.preparation is not None
+        levels = [category.column for category in self.preparation.categories for _ in category.shares]
+        return [*(number.column for number in self.preparation.numbers), *levels]
+
+    def mention(self, feature: int) -> str:
+        """What a level lacks, its column lacks."""
+        return repr(self.columns[feature]) if self.naming == "names" else super().mention(feature)
+
 
 def preparation_of(selection: Selection | None) -> Preparation | None:
     return selection.preparation if isinstance(selection, PreparedSelection) else None
@@ -245,7 +256,9 @@ def open_stored(
         X = Dataset(X.source.inner, X.cache, local=X.local, opened_as=X.opened_as)
     if X.opened_as is not None and X.source.tabular:
         # Opening a text file parses it, so the changes are made together, and only if they are needed.
-        if categories is True and X.opened_as[1].get("categories") is not True and X.source.ignored_names:
+        given = X.opened_as[1]
+        unread = given.get("categories") is not True and given.get("columns") is None and X.source.ignored_names
+        if categories is True and unread:
             X = reopened(X, **(options if remembered else {"categories": True}))
         if not set(needed) <= set(X.source.categorical_names):
             wanted = tuple(dict.fromkeys([*X.source.categorical_names, *needed]))

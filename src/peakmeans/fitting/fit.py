@@ -7,18 +7,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.features.limits import check_size
 from peakmeans.features.matching import matched_metric
-from peakmeans.features.survey import NO_EXTRAS, Extras, Survey, take_survey
+from peakmeans.features.preparation import PreparedSource
+from peakmeans.features.space import partial_form
+from peakmeans.features.survey import MOST_SKIPPED, NO_EXTRAS, Extras, Survey, take_survey
 from peakmeans.fitting.checkpoint import Checkpoint
 from peakmeans.fitting.restarts import Driver
 from peakmeans.fitting.result import Fit, fit_of
 from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.methods.loop import Geometry
 from peakmeans.methods.method import Method, Restart, best_of_each_k
+from peakmeans.sources.base import Source
 from peakmeans.statistics.checksum import Checksum
 
 
@@ -50,7 +55,18 @@ def survey_for(
     own = start.first_pass(source.n_rows, source.n_features)
     extras = {**extras, **({} if own is None else {"start": own})}
     metric = matched_metric(metric, source.selection)
+    if missing == "auto" and _shows_many_gaps(source) and partial_form(metric, source.n_features) is not None:
+        missing = "partial"
     return take_survey(data, metric, n_clusters, seed, extras, start.searches, missing)
+
+
+def _shows_many_gaps(source: Source) -> bool:
+    """Whether the preparation's sample leaves no doubt that skipping would lose too much. Knowing saves a pass."""
+    if not isinstance(source, PreparedSource) or source.seen is None:
+        return False
+    present = np.isfinite(source.seen[1])
+    some = present.any(axis=1)
+    return np.count_nonzero(some & ~present.all(axis=1)) > 2 * MOST_SKIPPED * np.count_nonzero(some)
 
 
 def restart_from(survey: Survey, initial: InitialCenters, seed: int, **others: Any) -> Restart:
