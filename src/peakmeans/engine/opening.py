@@ -35,7 +35,7 @@ def open_dataset(
     source : path, array, frame or table
         A path, glob or URL; a NumPy, Dask, Zarr or xarray array; a pandas or Dask frame; or an Arrow table.
     columns : list of str, optional
-        The features. By default, the numeric columns that are not identifiers.
+        The features. By default, the numeric columns that are not identifiers. Text needs an estimator's `prepare`.
     keep : list of str, optional
         Columns to carry to the output.
     weights : str or array-like, optional
@@ -76,6 +76,8 @@ def open_dataset(
     options = {"columns": columns, "keep": keep, "weights": weights, "variable": variable}
     options |= {"feature_dim": feature_dim, "nodata": nodata, "storage_options": storage_options}
     options |= {"separator": separator, "header": header, "mask": mask}
+    # A text column that is named in `columns` is a category, for an estimator's `prepare` to encode.
+    options["categories"] = False if columns is None else ()
     return open_with(source, options, cache_bytes(cache))
 
 

@@ -153,8 +153,9 @@ def sparsest(data: Dataset, moments: Moments) -> str:
     if data.view is not None and data.view.partial:
         lacking = moments.n_rows - moments.feature_counts.astype(np.int64)
     worst = np.argsort(-lacking, kind="stable")[: np.count_nonzero(lacking)]
-    named = ", ".join(f"{data.source.selection.mention(int(i))} lacks {lacking[i]:,}" for i in worst[:5])
-    return named + ", …" * (len(worst) > 5)
+    # The levels of a category are mentioned as their one column.
+    named = list(dict.fromkeys(f"{data.source.selection.mention(int(i))} lacks {lacking[i]:,}" for i in worst))
+    return ", ".join(named[:5]) + ", …" * (len(named) > 5)
 
 
 def _for_gaps(metric: Any, data: Dataset, skipping: Moments | None) -> Any:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Together
-from peakmeans.engine.opening import as_dataset
 from peakmeans.errors import InputError
+from peakmeans.features.learning import open_prepared
 from peakmeans.init.bins import check_bins, most_bins, requested_bins, round_edges, rule_spread, spread_statistic
 from peakmeans.init.peaks import Peaks, find_peaks
 from peakmeans.sources.options import listed
@@ -176,7 +176,7 @@ def frequency_polygons(X: Any, bins: int | str = 20) -> Polygons:
     5
     """
     check_bins(bins)
-    with as_dataset(X).session() as data:
+    with open_prepared(X).session() as data:
         return count_polygons(data, bins, data.reduce(first_count(bins, data.source.n_rows, data.source.n_features)))
 
 
