@@ -99,9 +99,14 @@ class GeoTiffPartition(Partition):
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
         stored, hidden = self._fetch()
         for piece in pieces(self.n_rows, piece_rows(len(self.bands), self.dtype, converted=True)):
+            parts = [stored[band][piece] for band in self.bands]
+            if not any(map(_needs_unpacking, self.bands, parts)) and not any(hidden.values()):
+                # The engine widens rows while it transposes them, which saves a copy.
+                yield Rows(np.stack(parts).T)
+                continue
             values = np.empty((len(self.bands), piece.stop - piece.start), self.dtype)
-            for band, out in zip(self.bands, values, strict=True):
-                band.packing.unpack(stored[band][piece], out)
+            for band, part, out in zip(self.bands, parts, values, strict=True):
+                band.packing.unpack(part, out)
                 for mask in hidden[band]:
                     np.copyto(out, np.nan, where=mask[piece])
             yield Rows(values.T)
@@ -123,6 +128,12 @@ class GeoTiffPartition(Partition):
             clear = [stored[alpha] == 0 for alpha in alphas]
             hidden |= {band: clear + masks.get(band.mask or 0, []) for band in bands}
         return stored, hidden
+
+
+def _needs_unpacking(band: Band, stored: NDArray) -> bool:
+    if stored.dtype.kind == "f" or (band.packing.scale, band.packing.offset) != (1, 0):
+        return True
+    return any((stored == sentinel).any() for sentinel in band.packing.missing)
 
 
 class GeoTiffSource(Source):
