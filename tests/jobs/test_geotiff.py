@@ -226,6 +226,8 @@ def test_more_clusters_than_a_byte_holds(pixels):
 def test_rotation_and_ground_control_points_are_kept(pixels, model):
     model.write(save("turned.tif", pixels, transform=TRANSFORM * Affine.rotation(20)), "a.tif")
     assert place_of("a.tif") == place_of("turned.tif")
+    model.write(rioxarray.open_rasterio("turned.tif")[:, 5:, 7:], "part.tif")
+    assert place_of("part.tif")[1].almost_equals(place_of("a.tif")[1] * Affine.translation(7, 5))
     points = [rasterio.control.GroundControlPoint(n, n * n, 10 + n, 20 - n) for n in range(3)]
     model.write(save("raw.tif", pixels, transform=None, gcps=points), "b.tif")
     with rasterio.open("b.tif") as file:
@@ -293,6 +295,13 @@ def test_a_full_disk_leaves_no_map(model, share, monkeypatch):
         model.write("scene.tif", "map.tif")
     assert sorted(os.listdir()) == ["all.tif", "scene.tif"]
     assert rasterio.env.get_gdal_config("GDAL_CACHEMAX") == cache
+
+
+def test_a_mask_may_be_a_geotiff(pixels, model):
+    keep = pixels[0] % 3 > 0
+    data = pm.open_dataset("scene.tif", mask=save("mask.tif", keep.astype("uint8")))
+    model.write(data, "map.tif")
+    np.testing.assert_array_equal(labels_in("map.tif"), np.where(keep, nearest(pixels, model), -1))
 
 
 def test_the_command_gives_the_inputs_kind(pixels, model):

@@ -106,10 +106,27 @@ def _transform(array: Any, y: Any, x: Any, name: str) -> Any:
     """Coordinates come first: slicing an array leaves its declared transform as it was."""
     declared = _declared_transform(array)
     if not all(dim in array.coords and array[dim].dtype.kind in "iuf" for dim in (y, x)):
-        return declared
+        return _without_axes(array, declared, y, x, name)
     a, c = _step_and_edge(array[x], declared.a, declared.c, name)
     e, f = _step_and_edge(array[y], declared.e, declared.f, name)
     return rasterio.Affine(a, 0, c, 0, e, f)
+
+
+def _without_axes(array: Any, declared: Any, y: Any, x: Any, name: str) -> Any:
+    """rioxarray gives a rotated grid the coordinates `xc` and `yc`. Others on both axes mean a curved one."""
+    planes = {key: coordinate for key, coordinate in array.coords.items() if set(coordinate.dims) == {y, x}}
+    if {"xc", "yc"} <= planes.keys() and min(planes["xc"].shape) > 1:
+        terms = []
+        for key in ("xc", "yc"):
+            (first, right), (below, _) = planes[key].transpose(y, x)[:2, :2].values
+            terms += [right - first, below - first, first - (right + below - 2 * first) / 2]
+        return declared if declared.almost_equals(found := rasterio.Affine(*terms), 1e-8) else found
+    if planes and declared.is_identity:
+        raise InputError(
+            f"The grid of {name} is placed by {next(iter(planes))!r}, which has a value for each cell. "
+            "A GeoTIFF cannot hold that. End the name in .zarr."
+        )
+    return declared
 
 
 def _declared_transform(array: Any) -> Any:
