@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 import pytest
+import rasterio
 import scipy.sparse
 import xarray as xr
 import zarr
@@ -55,6 +56,13 @@ def group(values, name="cells.zarr", **others):
 def hdf5(values, path):
     with h5py.File(path, "w") as file:
         file["obsm/pca"], file["X"] = values, -values
+
+
+def geotiff(values, path, names=None):
+    transform = rasterio.Affine(30, 0, 0, 0, -30, 0)
+    with rasterio.open(path, "w", "GTiff", *GRID[::-1], 4, transform=transform, dtype=values.dtype) as file:
+        file.write(bands(values).values)
+        file.descriptions = names or file.descriptions
 
 
 def stored(name, write):
@@ -102,6 +110,8 @@ KINDS = {
     "DataArray": Kind(bands, NUMBERS, CUBE[1:]),
     "DataArray of named bands": Kind(lambda v: two_cubes(v).cube, NAMES, CUBE[1:]),
     "DataArray of numbered bands": Kind(lambda v: bands(v).assign_coords(p=[1, 2, 3, 4]), [1, 2, 3, 4], CUBE[1:]),
+    "GeoTIFF": Kind(stored("x.tif", geotiff), [1, 2, 3, 4]),
+    "GeoTIFF of described bands": Kind(stored("x.tif", lambda v, path: geotiff(v, path, NAMES)), NAMES),
     "Dataset of features": Kind(variables, NAMES),
     "Dataset of cubes": Kind(two_cubes, NAMES, CUBE),
     "xarray store of features": Kind(stored("f.zarr", lambda v, path: variables(v).to_zarr(path, mode="w")), NAMES),

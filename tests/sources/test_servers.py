@@ -15,6 +15,7 @@ import fsspec
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import xarray as xr
 import zarr
 from moto.server import ThreadedMotoServer
@@ -80,7 +81,13 @@ def s3_options():
     server.stop()
 
 
+def write_geotiff(path):
+    with rasterio.open(path, "w", "GTiff", 100, 60, 3, transform=rasterio.Affine.scale(30), dtype=X.dtype) as file:
+        file.write(X.T.reshape(3, 60, 100))
+
+
 WRITERS = {
+    "x.tif": write_geotiff,
     "x.npy": lambda path: np.save(path, X),
     "fortran.npy": lambda path: np.save(path, np.asfortranarray(X)),
     "x.parquet": lambda path: TABLE.to_parquet(path, row_group_size=2000),
