@@ -265,3 +265,8 @@ def test_areas_of_geotiff_files_rotated_or_apart(turn, n_tiles, tmp_path):
         with rasterio.open(tmp_path / f"{tile}.tif", "w", "GTiff", 20, 10, 1, "EPSG:32617", place, "uint8") as file:
             file.write(np.arange(200).reshape(10, 20) < 50, 1)
     assert areas(str(tmp_path / "*.tif")) == (pytest.approx([1.5 * n_tiles, 0.5 * n_tiles]), "km²")
+
+
+def test_a_column_of_other_objects_is_passed_over(model, frame):
+    found = model.describe(frame.assign(shape=object(), code=[7, "n/a"] * (len(frame) // 2)))
+    assert "plan" in set(found.categories["column"]) and "shape" not in set(found.categories["column"])

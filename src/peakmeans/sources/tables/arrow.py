@@ -71,11 +71,23 @@ def naming_of(frame: Any) -> Naming:
 def used_columns(frame: Any, options: Options) -> set[str] | None:
     """Those that the options name, if no others are features or categories."""
     options = options.for_table(list(map(str, frame.columns)), naming_of(frame))
-    if not (chosen := options.columns or options.expected) or (options.categories is True and not options.columns):
+    if not (chosen := options.columns or options.expected):
         return None
     categories = () if isinstance(options.categories, bool) else options.categories
+    if options.categories is True and not options.columns:
+        categories = [name for place, name in enumerate(frame.columns) if _may_be_text(frame.iloc[:, [place]])]
     names = {*map(str, [*chosen, *categories, *(options.keep or ()), options.weights])}
     return names | {ELEMENT.sub("", name) for name in names}
+
+
+def _may_be_text(one_column: Any) -> bool:
+    """Geometries and other objects are not, and Arrow may refuse them. A Dask frame's cells are not at hand."""
+    import pandas as pd
+
+    [kind] = one_column.dtypes
+    if kind != "object" or not isinstance(one_column, pd.DataFrame):
+        return isinstance(kind, pd.CategoricalDtype) or pd.api.types.is_string_dtype(kind)
+    return all(isinstance(cell, str | Number) for cell in one_column.iloc[:HEAD_ROWS, 0].dropna())
 
 
 def frame_to_arrow(frame: Any, used: set[str] | None, with_keys: bool = True) -> pa.Table:
