@@ -26,6 +26,15 @@ def test_a_copy_of_the_labels_keeps_the_folder_from_being_replaced(cli, customer
     assert "holds labels_first.nc" in cli("fit customers.parquet -k 3 --out out --overwrite").err
 
 
+def test_netcdf_files_give_netcdf_and_an_opened_array_zarr(cli):
+    os.mkdir("in")
+    IMAGE.assign_coords(mask=IMAGE[0] > 0).to_netcdf("in/a.nc", engine="h5netcdf")
+    assert cli("fit in -k 3 --mask mask --out out").status == 0
+    assert_array_equal(xr.load_dataset("out/labels.nc").label.notnull(), IMAGE[0] > 0)
+    with xr.open_dataset("in/a.nc", engine="h5netcdf") as opened:
+        assert pm.KMeans(2).fit(IMAGE).write(opened.a, "labels").format == "zarr"
+
+
 def test_smooth_reaches_the_labels(cli):
     IMAGE.to_zarr("in.zarr", consolidated=False)
     assert cli("fit in.zarr -k 3 --method fcm --smooth 2 --out out").status == 0

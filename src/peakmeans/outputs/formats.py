@@ -43,7 +43,7 @@ WRITERS = {
         "NetCDF",
         "netcdf_labels:NetcdfWriter",
         (".nc", ".nc4"),
-        default_for=lambda source: any(place.basename.lower().endswith((".nc", ".nc4")) for place in source.locations),
+        default_for=lambda source: source.stored_as == "NetCDF",
         marker="netcdf_labels:field_in",
     ),
     "zarr": Format(

@@ -146,7 +146,7 @@ class Smoother:
         around = np.zeros((model.n_clusters, *extent(window)), found.dtype)
         np.fmax(found, 0, out=around[:, *within(known, window)])
         own, sums = around[:, *within(tile, window)], _window_sums(around, self.radii)
-        skipped = np.isnan(found[0, *within(tile, known)])
+        skipped = np.isnan(found[0][within(tile, known)])
         if model.soft:
             weighed = own * sums * sums
             with np.errstate(invalid="ignore"):

@@ -106,6 +106,8 @@ class Source(ABC):
     in_memory: bool = False
     #: Made of named columns, so its labels go to Parquet unless the output's name says otherwise.
     tabular: bool = False
+    #: The format of the files that were named, where labels should take it too.
+    stored_as: str | None = None
     #: The types of `Rows.carried`, for a table.
     carried_schema: pa.Schema | None = None
     #: Columns of a table that are neither features nor carried.

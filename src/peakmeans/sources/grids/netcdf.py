@@ -79,6 +79,7 @@ def open_netcdf(files: Files, options: Options) -> Source:
             parts.append(_read_part(location, group, parts[-1].dataset if parts else None))
         _, dataset, stored = combined(parts, options.nodata)
         source = raster_source(dataset, stored, place, replace(options, variable=variable))
+        source.stored_as = "NetCDF"
         if group != ".":
             path = posixpath.join(group, source.selection.variable or "").rstrip("/")
             source.selection = replace(source.selection, variable=path)
