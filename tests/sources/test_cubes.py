@@ -4,6 +4,7 @@ import pickle
 import shutil
 import sys
 
+import dask
 import fsspec
 import h5py
 import numpy as np
@@ -208,6 +209,33 @@ def test_weights_go_onto_the_cells_and_centres_come_back_as_maps():
     xr.testing.assert_allclose(maps, tas.groupby(model.labels_.rename("cluster")).mean())
     again = pm.KMeans(3, init=maps.T, metric=weights * xr.ones_like(tas.lon)).fit(data)
     np.testing.assert_allclose(again.initial_centers_, model.cluster_centers_)
+
+
+def test_a_pole_whose_weight_rounds_below_zero_is_no_error():
+    tas = climate(40).tas.assign_coords(lat=np.float32([90, 60, 45, 30, 0]))
+    model = pm.KMeans(3, metric=np.cos(np.deg2rad(tas.lat)), random_state=0)
+    model.fit(pm.open_dataset(tas, feature_dim=["lat", "lon"]))
+    np.testing.assert_array_equal(model.predict(tas.where(tas.lat < 90, 5)), model.labels_)
+
+
+def test_a_chunk_for_each_map_is_shared_among_partitions(monkeypatch, small_partitions):
+    monkeypatch.setattr("peakmeans.sources.grids.netcdf.LARGEST_PARTITION_BYTES", 2**15)
+    tas = climate(shape=(60, 50)).tas
+    path = written(tas, "c.nc", encoding={"tas": {"zlib": True, "chunksizes": (1, 60, 50)}})
+    source = open_source(path, feature_dim="time")
+    assert max(partition.n_rows for partition in source.partitions) < 500
+    np.testing.assert_array_equal(read(source), profiles(tas))
+
+
+def test_a_cluster_reads_masked_files_as_threads_do(cluster, small_partitions):
+    whole = climate(shape=(30, 20)).assign(sea=lambda d: d.pr[0].drop_vars("time") > 0)
+    for number, times in enumerate([slice(5), slice(5, None)]):
+        written(whole.isel(time=times), f"{number}.nc", encoding={"tas": {"zlib": True}})
+    for options in ({"feature_dim": "time", "mask": "sea"}, {"feature_dim": ["lat", "lon"]}):
+        data = pm.open_dataset("*.nc", variable="tas", **options)
+        there = pm.KMeans(3, init="k-means++", random_state=0).fit(data).labels_.values
+        with dask.config.set(scheduler="threads"):
+            np.testing.assert_array_equal(there, pm.KMeans(3, init="k-means++", random_state=0).fit(data).labels_)
 
 
 def test_several_axes_of_a_plain_array():

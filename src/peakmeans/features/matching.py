@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from peakmeans.errors import InputError
 from peakmeans.features.preparation import Category, Preparation, PreparedSelection, preparation_of
 from peakmeans.features.space import metric_kind
-from peakmeans.sources.grids.cells import stack
+from peakmeans.sources.grids.cells import stack, stack_weights
 from peakmeans.sources.options import Selection, listed
 
 
@@ -103,7 +103,7 @@ def _shares(category: Category, named: dict[str, NDArray], count: int) -> NDArra
 
 def matched_metric(metric: Any, features: Selection) -> Any:
     """Labelled weights or a norm matrix as an array. Unless a matrix's rows have names, they go as its columns do."""
-    metric = stack(metric, features, "The weights in `metric`")
+    metric = stack_weights(metric, features)
     if isinstance(features, PreparedSelection):
         metric = _for_each_level(metric, features)
     if getattr(metric, "ndim", None) == 1:
