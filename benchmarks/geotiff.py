@@ -76,9 +76,7 @@ def race(path):
             list(pool.map(some, range(thread_count())))
 
     (first, _), (fast, model), (slow, peer) = best_of(1, ours), best_of(2, ours), best_of(1, theirs)
-    print(
-        f"peakmeans {fast:.2f} s ({first:.2f} s at first), rasterio and scikit-learn {slow:.2f} s: {slow / fast:.1f} times"
-    )
+    print(f"peakmeans {fast:.2f} s ({first:.2f} s at first), scikit-learn {slow:.2f} s: {slow / fast:.1f} times")
     one_pass, score = best_of(3, lambda: model.score(path))
     floors = [best_of(3, call)[0] for call in (read, lambda: read(num_threads=thread_count()), read_blocks)]
     print(f"a pass {one_pass:.2f} s; rasterio on one thread, on GDAL's threads and on Python's:", np.round(floors, 2))
