@@ -69,6 +69,7 @@ def test_forms(tmp_path, blocks, content, features, carried):
         (text("{},{},{}", "sales,sales,costs\nmean,max,mean\n"), "second header row"),
         (text("item{i},{},{},{}", ",sales,,\nplace,2019,2020,2021\n"), "second header row"),
         (text("item{i}\t{}\t{}\t{}", "a\tb\tc\nfirst\t#DIV/0!\t1.5\t2\n"), "'a' .* row 1 holds '#DIV/0!'"),
+        (text("{},{},{}", "a,b,c\n-,-,-\n"), "row of units"),
         (text("item{i},{}", "place,2019\n"), "`header=True`"),
         (text("{}:{}:{}x"), "`separator=`"),
         (text("{},{},{}", "a,b,c\n") + '1,2,"3\n4,5,6\n', "never closed"),
@@ -77,7 +78,7 @@ def test_forms(tmp_path, blocks, content, features, carried):
         (text('{{"a": {}, "b": {}}}'), "JSON"),
         (b"PK\3\4\0\0\x99", "known format"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_the_cause_is_named(tmp_path, blocks, content, message):
     with pytest.raises(InputError, match=message):

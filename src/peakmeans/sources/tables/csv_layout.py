@@ -69,7 +69,7 @@ def find_layout(head: str, name: str, options: Options) -> Layout:
         end, first, body, named = titles[-1][0], whole, [first, *body], True
     elif (named := _given_header(first, body, options.header, known)) is None:  # type: ignore[assignment]
         named = _is_header(first, body, where)
-        if not named and titles and not titles[-1][1][0].startswith("#"):
+        if not named and not all(cells[0].startswith("#") for _, cells in titles):
             raise InputError(
                 f"Line {titles[-1][0]} of {name} does not name the {width} columns that the lines below it have. "
                 "Make it a full header, and check `separator=` and the decimal mark. If it is a title above a table "
@@ -239,6 +239,8 @@ def _stands_out(number: str, below: Sequence[str]) -> bool:
 
 def _second_header(second: Sequence[str], body: Body) -> str | None:
     """One of the words that this row has where the rows below it have only numbers."""
+    if len(second) > 1 and set(second) == {"-"}:
+        return "-"
     numeric = [i for i in _numeric_columns(body) if not any(_is_word(cells[i]) for cells in body[:TYPICAL_ROWS])]
     words = [second[i] for i in numeric if _is_word(second[i])]
     return words[0] if words and not any(NUMBER.fullmatch(second[i]) for i in numeric) else None

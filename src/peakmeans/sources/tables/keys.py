@@ -70,7 +70,7 @@ def is_counter(values: NDArray) -> bool:
     if np.mean(np.diff(values) == 1) > 0.99:
         return True
     steps = np.diff(np.sort(values))
-    return len(values) >= 2 * FEWEST_ROWS and steps.all() and bool(np.mean(steps == 1) > 0.5)
+    return len(values) >= 2 * FEWEST_ROWS and bool(steps.all() and np.mean(steps == 1) > 0.5)
 
 
 def is_numeric_key(name: str, numbers: pa.Array) -> bool:

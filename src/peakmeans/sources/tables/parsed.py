@@ -1,4 +1,4 @@
-"""Tables that can be read only from start to end. They are read once: into memory, or into temporary Parquet files."""
+"""Tables that can be read only from start to end. They are read once: into memory, or into temporary Arrow files."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from peakmeans.errors import InputError, ReadError
 from peakmeans.sources.base import Source
@@ -21,6 +20,7 @@ from peakmeans.sources.storage.location import Location
 from peakmeans.sources.storage.secrets import scrub
 from peakmeans.sources.tables.arrow import HeldTableSource
 from peakmeans.sources.tables.head import Head
+from peakmeans.sources.tables.ipc import BatchRange
 from peakmeans.sources.tables.parquet import Footer, ParquetSource
 from peakmeans.sources.tables.parts import Implied, Part, TableBatch, describe
 from peakmeans.sources.tables.plan import TablePlan, plan_table
@@ -62,7 +62,7 @@ class Parsed:
         if self._bytes > LARGEST_HELD_BYTES:
             self._scratch = self._scratch or Scratch()
             while self._held:
-                file = self._scratch.location / f"{len(self._footers)}.parquet"
+                file = self._scratch.location / f"{len(self._footers)}.arrow"
                 file.name = (
                     f"the parsed copy of {batch.part} in {self._scratch.location.name} (Dask's temporary-directory)"
                 )
@@ -92,11 +92,11 @@ class Parsed:
 
 
 def _stage(batch: TableBatch, file: Location) -> Footer:
-    with file.writing():
-        pq.write_table(
-            pa.table(batch.data), file.path, compression="none", use_dictionary=False, write_statistics=False
-        )
-    return Footer(file, Part(batch.part, len(batch.data), (), implied=batch.implied), (0, len(batch.data)))
+    """In Arrow's own format, which takes no encoding."""
+    with file.writing(), pa.OSFile(file.path, "wb") as sink, pa.ipc.new_stream(sink, batch.data.schema) as writer:
+        writer.write_batch(batch.data)
+    n_rows = len(batch.data)
+    return Footer(file, Part(batch.part, n_rows, (), implied=batch.implied), (0, n_rows), BatchRange)
 
 
 def open_stream(stream: Any, options: Options) -> Source:
