@@ -18,7 +18,7 @@ from rasterio import Affine
 import peakmeans as pm
 from peakmeans.cli.app import run
 from peakmeans.errors import InputError, OutputExistsError, ReadError, WriteError
-from peakmeans.outputs.colors import colors
+from peakmeans.outputs.colors import cluster_colors
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::peakmeans.errors.DataWarning", "ignore:Use `@`", "ignore:.* differ across bands"
@@ -124,6 +124,9 @@ def test_described_bands_are_matched_by_name(pixels):
     model = pm.KMeans(3, random_state=0).fit(save("a.tif", pixels, attributes={"descriptions": NAMES}))
     save("b.tif", pixels[::-1], attributes={"descriptions": NAMES[::-1]})
     np.testing.assert_array_equal(model.predict("b.tif"), nearest(pixels, model, None))
+    array = rioxarray.open_rasterio("b.tif")
+    np.testing.assert_array_equal(model.predict(array[[1, 0, 2]]), model.labels_)
+    assert pm.open_dataset(array).source.feature_names == NAMES[::-1]
     with pytest.raises(InputError, match=r"c\.tif has no band 'red'"):
         model.predict(save("c.tif", pixels))
     np.testing.assert_array_equal(model.predict(pm.open_dataset("c.tif", columns=[1, 2, 3])), model.labels_)
@@ -212,7 +215,7 @@ def test_the_map_is_one_that_gdal_understands(pixels, where, request):
             "deflate",
             [2],
         )
-        np.testing.assert_allclose([file.colormap(1)[n][:3] for n in range(3)], 255 * colors(3))
+        np.testing.assert_allclose([file.colormap(1)[n][:3] for n in range(3)], 255 * cluster_colors(3))
     with rasterio.open("map_membership.tif") as file:
         np.testing.assert_allclose(file.read(), model.predict_proba("a.tif").transpose("cluster", ...), atol=1e-6)
 

@@ -11,7 +11,8 @@ import peakmeans as pm
 from peakmeans import plots
 from peakmeans.errors import InputError
 from peakmeans.experiments.synthetic import make
-from peakmeans.plots import maps, style
+from peakmeans.outputs.colors import cluster_colors
+from peakmeans.plots import maps
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -54,7 +55,7 @@ def test_clusters_show_each_row_s_label_and_each_centre_s_path_in_the_data_s_uni
     np.testing.assert_allclose(ends.get_offsets(), model.cluster_centers_[:, [2, 1]])
     np.testing.assert_allclose(trails.get_segments()[3][1], model.history_[0]["centers"][3, [2, 1]])
     colors = rows.get_facecolors()[np.argsort(rows.get_offsets()[:, 0]), :3]
-    np.testing.assert_allclose(colors, style.colors(4)[model.labels_[np.argsort(frame["c"])]])
+    np.testing.assert_allclose(colors, cluster_colors(4)[model.labels_[np.argsort(frame["c"])]])
 
 
 def test_the_density_is_solid_at_each_centre_and_an_outlier_does_not_squash_it():
@@ -68,7 +69,7 @@ def test_the_density_is_solid_at_each_centre_and_an_outlier_does_not_squash_it()
         column, row = (
             (model.cluster_centers_[label] - [left, bottom]) / [right - left, top - bottom] * len(image)
         ).astype(int)
-        np.testing.assert_allclose(image[row, column], [*style.colors(4)[label], 1], atol=0.15)
+        np.testing.assert_allclose(image[row, column], [*cluster_colors(4)[label], 1], atol=0.15)
 
 
 def test_the_principal_plane_keeps_three_centres_as_far_apart_as_they_are():

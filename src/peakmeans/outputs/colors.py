@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd1e", "#6a3d9a", "#8c564b", "#777777")
 
 
-def colors(k: int) -> NDArray:
+def cluster_colors(k: int) -> NDArray:
     """RGB, from 0 to 1, for each cluster. Past the palette, hues a golden angle apart keep near numbers distinct."""
     if k <= len(PALETTE):
         return np.array([list(bytes.fromhex(color[1:])) for color in PALETTE[:k]]).reshape(k, 3) / 255

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.errors import ReadError, WriteError
-from peakmeans.outputs.colors import colors
+from peakmeans.outputs.colors import cluster_colors
 from peakmeans.outputs.labeller import Labeller, Results
 from peakmeans.outputs.ownership import companion
 from peakmeans.outputs.results import Labelled, Writer
@@ -114,7 +114,9 @@ class GeoTiffWriter(Writer):
                 out.update_tags(**{MARKER: field, f"{MARKER}_FILE": _signature(file.basename, out)})
                 out.descriptions = [f"{field} {n}" for n in range(out.count)] if tail else [field]
                 if dtype.kind == "u" and not tail:
-                    table = {n: (*rgb, 255) for n, rgb in enumerate(np.rint(255 * colors(k)).astype(int).tolist())}
+                    table = {
+                        n: (*rgb, 255) for n, rgb in enumerate(np.rint(255 * cluster_colors(k)).astype(int).tolist())
+                    }
                     out.write_colormap(1, table | {nodata: (0, 0, 0, 0)})
                 yield (written := _Map(out))
                 levels = max(1, math.ceil(math.log2(max(out.shape) / BLOCK)))

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from peakmeans.estimators.base import Clusterer
 from peakmeans.init.polygons import Polygons, frequency_polygons
+from peakmeans.outputs.colors import cluster_colors
 from peakmeans.outputs.html import model_title
 from peakmeans.plots import style
 from peakmeans.plots.style import ACCENT, BLUE, INK, MUTED
@@ -188,7 +189,7 @@ def comparison(result: Any) -> Figure:
     starts, ks = table["start"].unique(), np.sort(table["k"].unique())
     figure, panels = style.panels(len(measures), (3.7, 2.4), 2 if len(measures) == 4 else 3)
     width, entries = 0.8 / len(starts), {}
-    for number, (start, color) in enumerate(zip(starts, style.colors(len(starts)), strict=True)):
+    for number, (start, color) in enumerate(zip(starts, cluster_colors(len(starts)), strict=True)):
         rows = table[table["start"] == start]
         x = np.searchsorted(ks, rows["k"]) + (number + 0.5) * width - 0.4
         for axes, values in zip(panels, measures.values(), strict=True):

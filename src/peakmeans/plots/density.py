@@ -17,6 +17,7 @@ from sklearn.utils.extmath import randomized_svd
 from peakmeans.engine.block import prepare
 from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
+from peakmeans.outputs.colors import cluster_colors
 from peakmeans.outputs.html import feature_names, model_title
 from peakmeans.plots import style
 from peakmeans.plots.reading import MAX_PARTITIONS, thinned
@@ -72,7 +73,7 @@ def clusters(
     path = np.array(
         [place(fitted.schema.project(at)) for at in (model.initial_centers_, *steps, model.cluster_centers_)]
     )
-    points, palette = place(rows), style.colors(len(model.cluster_centers_))
+    points, palette = place(rows), cluster_colors(len(model.cluster_centers_))
     limits = _limits(points, path)
 
     figure, [axes] = style.panels(1, (7.2, 4.4))

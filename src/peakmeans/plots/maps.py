@@ -21,6 +21,7 @@ from peakmeans.errors import InputError
 from peakmeans.estimators.base import Clusterer
 from peakmeans.kernels.compiling import frozen
 from peakmeans.methods.model import Model
+from peakmeans.outputs.colors import cluster_colors
 from peakmeans.outputs.html import model_title
 from peakmeans.plots import style
 from peakmeans.plots.reading import MAX_PARTITIONS, allowance
@@ -108,7 +109,7 @@ def raster(
     figure, panels = style.panels(len(maps), (width, (width - 0.4) * shape + 0.6), 3)
     (left, right), (top, bottom) = (_extent(source, dims[axis], picks[axis], step) for axis in (across, down))
     frame: dict[str, Any] = {"extent": (left, right, bottom, top), "interpolation": "nearest"}
-    palette = style.colors(k)
+    palette = cluster_colors(k)
     panels[0].imshow(maps[0], cmap=ListedColormap(palette), vmin=-0.5, vmax=k - 0.5, **frame)
     style.annotate(panels[0], "label", style.short(dims[across]), style.short(dims[down]))
     for axes, cluster, membership in zip(panels[1:], shown, maps[1:], strict=True):

@@ -6,16 +6,13 @@ import io
 import math
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import hsv_to_rgb, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
-from numpy.typing import NDArray
+
+from peakmeans.outputs.colors import PALETTE
 
 INK, MUTED, FAINT = "#222222", "#666666", "#e4e4e4"
-#: The first seven are Okabe and Ito's, which people with any common colour blindness can tell apart.
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd1e", "#6a3d9a", "#8c564b", "#777777")
 BLUE, ACCENT = PALETTE[0], PALETTE[5]
 #: For any text that comes from the user, in which matplotlib would otherwise read $…$ as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -85,11 +82,3 @@ def short(name: object) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def colors(k: int) -> NDArray:
-    """RGB for each cluster. Past the palette, hues a golden angle apart keep near numbers distinct."""
-    if k <= len(PALETTE):
-        return to_rgba_array(PALETTE[:k])[:, :3]
-    number = np.arange(k)
-    return hsv_to_rgb(np.column_stack([number * 0.381966 % 1, 0.85 - 0.3 * (number % 2), 0.9 - 0.13 * (number % 3)]))

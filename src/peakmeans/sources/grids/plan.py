@@ -156,13 +156,23 @@ def _bands(name: str, array: Any, dim: Any, options: Options) -> tuple[tuple[str
     if len(set(labels)) < array.sizes[dim]:
         chosen = options.columns_of(array.sizes[dim])
         return None, column_numbers(chosen, array.sizes[dim], name) if chosen and list(chosen) != [array.name] else None
-    wanted = [str(band) for band in options.columns or options.expected or labels]
-    if wanted in (labels, [array.name]):
-        return tuple(labels), None
+    names = _descriptions(array, labels) if dim == "band" else labels
+    wanted = [str(band) for band in options.columns or options.expected or names]
+    if wanted in (names, [array.name]):
+        return tuple(names), None
+    places = {band: place for known in (labels, names) for place, band in enumerate(known)}
     for band in wanted:
-        if band not in labels:
-            raise InputError(f"{name} has no {band!r} along {dim!r}. It has {listed(labels)}.")
-    return tuple(wanted), tuple(map(labels.index, wanted))
+        if band not in places:
+            raise InputError(f"{name} has no {band!r} along {dim!r}. It has {listed(names)}.")
+    return tuple(wanted), tuple(places[band] for band in wanted)
+
+
+def _descriptions(array: Any, labels: list[str]) -> list[str]:
+    """rioxarray numbers a file's bands from 1, and lists what the file calls them in `long_name`."""
+    declared = array.attrs.get("long_name")
+    described = {str(n): text for n, text in enumerate(declared, 1)} if isinstance(declared, tuple | list) else {}
+    names = [str(described[label]) for label in labels if described.get(label)]
+    return names if len(set(names)) == len(labels) else labels
 
 
 def packing_of(array: Any, nodata: float | None) -> Packing:
