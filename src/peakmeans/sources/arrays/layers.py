@@ -115,13 +115,18 @@ class LayeredPartition(Partition):
 
 
 class LayeredSource(Source):
-    def __init__(self, location: Location, layers: Sequence[Layer], weights: Layer | None = None) -> None:
+    def __init__(
+        self, location: Location, layers: Sequence[Layer], weights: Layer | None = None, most_bytes: int | None = None
+    ) -> None:
+        """Chunks whose rows take more than `most_bytes` are shared among partitions, each of which decodes them."""
         self.name, self.locations = location.name, (location,)
         self._layers, self._weights = layers, weights
         self.selection = replace(layers[0].decoder.features, n_features=sum(one.decoder.n_features for one in layers))
         self.dtype = np.result_type(*(layer.decoder.dtype for layer in layers))
         # Where the arrays' chunks differ, the largest are the ones that are dearest to read twice.
         self._chunks = min((layer.chunks() for layer in layers), key=lambda grid: math.prod(map(len, grid)))
+        if most_bytes is not None:
+            self._chunks = _cut(self._chunks, most_bytes // (self.n_features * self.dtype.itemsize))
         self.grid = chunked_grid(self._chunks, self.n_features, self.dtype)
         self.partitions = [self._partition(region) for region in regions(self.grid)]
 
@@ -139,6 +144,17 @@ class LayeredSource(Source):
             self._partition(tuple(axis[index] for axis, index in zip(axes, cell, strict=True)))
             for cell in zip(*cells, strict=True)
         ]
+
+
+def _cut(chunks: Grid, most_rows: int) -> Grid:
+    """Chunks in equal parts of at most so many rows, cut along the first axes."""
+    grid = list(chunks)
+    for axis, lengths in enumerate(chunks):
+        most = max(1, most_rows // math.prod(map(max, grid[axis + 1 :])))
+        if max(lengths) <= most:
+            break
+        grid[axis] = tuple(part.stop - part.start for length in lengths for part in pieces(length, most))
+    return tuple(grid)
 
 
 def plain_source(

@@ -28,7 +28,7 @@ MAX_CELLS = 2**21
 def remembered_variables(options: Options) -> list[str] | None:
     """The variables of a model that took the cells of several."""
     known = options.remembered
-    if known is None or known.feature_cells is None or known.variable is not None:
+    if known is None or known.feature_cells is None or VARIABLE_DIM in (known.feature_dims or ()):
         return None
     cells = flags.decode(known.feature_cells)
     return cells[VARIABLE_DIM].values.tolist() if VARIABLE_DIM in cells.coords else None
@@ -116,6 +116,19 @@ def stack(values: Any, selection: Selection, what: str) -> Any:
     if isinstance(values, np.ndarray) and values.shape in (cells.shape, (cells.size,)):
         return values.reshape(cells.shape)[cells.values]
     return values
+
+
+def stack_weights(weights: Any, selection: Selection) -> Any:
+    """As `stack`. The cosine of a pole's latitude may round to zero or below, and counts as a tiny weight."""
+    weights = stack(weights, selection, "The weights in `metric`")
+    if (
+        selection.feature_cells is None
+        or not isinstance(weights, np.ndarray)
+        or weights.shape != (selection.n_features,)
+    ):
+        return weights
+    largest = np.float64(weights.max())
+    return np.where((-1e-6 * largest < weights) & (weights <= 0), 1e-16 * largest, weights)
 
 
 def unstack(centers: NDArray, selection: Selection) -> Any:

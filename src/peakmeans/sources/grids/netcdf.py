@@ -32,6 +32,8 @@ UNREADABLE = {
 }
 #: SciPy fetches all of a remote classic file for each read.
 LARGEST_REMOTE_CLASSIC_BYTES = 2**27
+#: NetCDF's default is a chunk for each map, so with time as the features the whole file would be one partition.
+LARGEST_PARTITION_BYTES = 2**27
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +80,7 @@ def open_netcdf(files: Files, options: Options) -> Source:
         for location in locations:
             parts.append(_read_part(location, group, parts[-1].dataset if parts else None))
         _, dataset, stored = combined(parts, options.nodata)
-        source = raster_source(dataset, stored, place, replace(options, variable=variable))
+        source = raster_source(dataset, stored, place, replace(options, variable=variable), LARGEST_PARTITION_BYTES)
         source.stored_as = "NetCDF"
         if group != ".":
             path = posixpath.join(group, source.selection.variable or "").rstrip("/")

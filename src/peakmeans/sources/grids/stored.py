@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,11 +28,14 @@ def outline(shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
 
 def with_dates(dataset: Any) -> Any:
     """Times as dates. Those that xarray cannot decode, such as "months since", stay numbers."""
+    from xarray import SerializationWarning
     from xarray.coders import CFDatetimeCoder
 
     for name, variable in list(dataset.variables.items()):
         if "since" in str(variable.attrs.get("units")):
-            with contextlib.suppress(ValueError, OverflowError, ImportError):
+            # xarray remarks on calendars and early years, which do not bear on the clusters.
+            quietly = warnings.catch_warnings(action="ignore", category=SerializationWarning)
+            with contextlib.suppress(ValueError, OverflowError, ImportError), quietly:
                 dates = CFDatetimeCoder().decode(variable.to_base_variable(), name)
                 dataset = (
                     dataset.assign_coords({name: dates}) if name in dataset.coords else dataset.assign({name: dates})
@@ -39,8 +43,13 @@ def with_dates(dataset: Any) -> Any:
     return dataset
 
 
-def raster_source(dataset: Any, stored: Mapping[str, Stored], location: Location, options: Options) -> Source:
-    """`dataset` has the coordinates, and the shapes and attributes of the `stored` variables."""
+def raster_source(
+    dataset: Any, stored: Mapping[str, Stored], location: Location, options: Options, most_bytes: int | None = None
+) -> Source:
+    """`dataset` has the coordinates, and the shapes and attributes of the `stored` variables.
+
+    `most_bytes` is as for `LayeredSource`.
+    """
     plan = plan_raster(location.name, dataset, options)
     row_dims = plan.coordinates.dims
 
@@ -61,7 +70,9 @@ def raster_source(dataset: Any, stored: Mapping[str, Stored], location: Location
 
     layers, name = [layer(*pair) for pair in plan.decoders.items()], options.weights
     is_layer = name in dataset.data_vars and dataset[name].ndim == len(row_dims)
-    source = plan.describe(LayeredSource(location, layers, layer(name, single(name)) if name and is_layer else None))
+    source = plan.describe(
+        LayeredSource(location, layers, layer(name, single(name)) if name and is_layer else None, most_bytes)
+    )
     if options.mask is not None and options.mask in dataset.variables:
         source.named_mask = beside(options.mask)
     if name is None or is_layer:
