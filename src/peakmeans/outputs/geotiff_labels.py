@@ -136,7 +136,7 @@ class _Map:
         bands = np.moveaxis(values, -1, 0).astype(self.dataset.dtypes[0], order="C")
         window = rasterio.windows.Window.from_slices(*region)
         self.dataset.write(bands, window=window)
-        self.checksums.append((window, zlib.crc32(bands)))
+        self.checksums.append((window, zlib.crc32(bands.data)))
 
     def check(self, path: str, levels: int, name: str) -> None:
         with contextlib.suppress(rasterio.errors.RasterioError), open_quietly(path) as file:
