@@ -313,4 +313,4 @@ def _category(column: str, text: pa.Array | pa.ChunkedArray, weights: NDArray) -
     # altogether are not magnified further than those of one rare level.
     variance = max(1 - float((own * own).sum()), RARE)
     category = Category(column, tuple(distinct.take(kept).to_pylist()), pooled, variance**-0.5, tuple(own.tolist()))
-    return category, len(common) <= FEW_LEVELS and 2 * len(distinct) <= np.count_nonzero(present)
+    return category, len(common) <= FEW_LEVELS and 2 * len(distinct) <= int(present.sum())

@@ -66,7 +66,7 @@ def _shows_many_gaps(source: Source) -> bool:
         return False
     present = np.isfinite(source.seen[1])
     some = present.any(axis=1)
-    return np.count_nonzero(some & ~present.all(axis=1)) > 2 * MOST_SKIPPED * np.count_nonzero(some)
+    return bool((some & ~present.all(axis=1)).sum() > 2 * MOST_SKIPPED * some.sum())
 
 
 def restart_from(survey: Survey, initial: InitialCenters, seed: int, **others: Any) -> Restart:
