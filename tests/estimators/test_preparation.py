@@ -273,7 +273,20 @@ def test_preparation_costs_at_most_one_read(tmp_path, monkeypatch):
     plain = len(reads)
     model = fitted(data, **settings)
     assert len(reads) - plain == model.n_passes_ == plain + 1
-    assert model.missing_ == "partial" and model.hints_[0].count("'channel' lacks") >= 1
+    assert model.missing_ == "partial" and model.hints_[0].count("'channel' lacks") == 1
+
+
+def test_columns_may_name_text_and_a_categorical_of_numbers_is_a_category(complete, tmp_path):
+    table = complete[0].assign(tier=pd.Categorical(complete[1] * 10))
+    table.to_parquet(tmp_path / "t.parquet")
+    for X in (table, tmp_path / "t.parquet"):
+        assert fitted(X).prepare_["tier"] == "onehot"
+        chosen = pm.open_dataset(X, columns=["plan", "age"])
+        model = fitted(chosen)
+        assert model.prepare_ == {"age": "standardize", "plan": "onehot"}
+        np.testing.assert_array_equal(model.predict(table), model.labels_)
+        with pytest.raises(InputError, match=r"'plan' .* holds text, not numbers\. Add `prepare"):
+            fitted(chosen, prepare=None)
 
 
 def test_a_sentinel_is_still_noticed(complete):

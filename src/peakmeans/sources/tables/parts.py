@@ -70,6 +70,8 @@ class Part:
     implied: Implied = field(default_factory=Implied)
     #: Months, quarters and the like, which Parquet stores as integers.
     periods: tuple[str, ...] = ()
+    #: The numbered categories that are neither the index nor partition keys.
+    categories: tuple[str, ...] = ()
 
 
 def describe(name: str, n_rows: int, schema: pa.Schema, keys: Mapping[str, Any] | None = None) -> Part:
@@ -103,7 +105,9 @@ def describe(name: str, n_rows: int, schema: pa.Schema, keys: Mapping[str, Any] 
         *zip(schema.names, schema.types, strict=True),
         *(f for f in implied.items() if f[0] not in stored),
     )
-    return Part(name, n_rows, fields, tuple(labels), Implied(keys, ranges), periods)
+    others = [*keys, *metadata.get("index_columns", [])]
+    numbered = tuple(column for column in categories if column not in others)
+    return Part(name, n_rows, fields, tuple(labels), Implied(keys, ranges), periods, numbered)
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:

@@ -155,6 +155,10 @@ def plan_table(name: str, head: Head, options: Options, naming: Naming = "names"
     keys = [column for column, role in roles.items() if role == "key"]
     carried = list(dict.fromkeys([*keys, *keep]))
     categories = _categories(columns, options, roles, levels, {*carried, *weights})
+    if options.categories is True and options.columns is None:
+        # Numbered categories are carried, and are categories as well.
+        taken = {*keep, *weights, *categories, *(named or ())}
+        categories += [c for c in dict.fromkeys(parts[0].categories) if c not in taken and not IDENTIFIER.search(c)]
     if named is None:
         features = _default_features(columns, roles, {*carried, *weights, *categories}, required=not categories)
     else:
