@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.errors import DataWarning, InputError, PathNotFoundError
+from peakmeans.errors import DataWarning, InputError, PathNotFoundError, ReadError
 from peakmeans.sources import flags
 from peakmeans.sources.base import Partition, Rows, Source, WrappedSource, working_dtype
 from peakmeans.sources.lazy import lazy_rows
@@ -57,9 +57,10 @@ def mask_name(mask: Any, remembered: Selection | None) -> str | None:
 def with_mask(source: Source, mask: Any, remembered: Selection | None, given: Any, open_beside: Opener) -> Source:
     """`mask` is an array, a path or a name; or None for the remembered one. `source` was opened from `given`."""
     name, opener = mask_name(mask, remembered), partial(open_beside, source)
-    if name is not None and source.coordinates is None and source.selection.variable and not source.carried_names:
+    in_group = source.coordinates is None and source.selection.variable and not source.carried_names
+    if in_group and name is not None and "://" not in name:
         # A plain array in a group has no variables, but it may have neighbours.
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError, ReadError):
             source.named_mask = lazy_rows(opener(given, variable=name, feature_dim=()))[..., 0]
     if source.named_mask is not None:
         masked, _ = _by_array(source, source.named_mask)
@@ -103,7 +104,7 @@ def _by_given(source: Source, mask: Any, opener: Opener) -> Source:
     masked.locations = (*source.locations, *(stored.locations if stored else ()))
     cells = path = None
     if held is not None:
-        array = xr.DataArray(held, dims=source.coordinates and source.coordinates.dims)
+        array = xr.DataArray(held, dims=source.coordinates.dims if source.coordinates else None)
         if source.coordinates is not None:
             indexes = source.coordinates.frame.indexes
             array = array.squeeze([dim for dim, length in array.sizes.items() if length == 1])

@@ -60,7 +60,8 @@ class XarrayVariable:
 
 def open_netcdf(files: Files, options: Options) -> Source:
     first, *others = locations = files.each()
-    place, groups, plain = files.given if others else first, ["."], []
+    place, groups = files.given if others else first, ["."]
+    plain: list[str] = []
     if _engine(first) == "h5netcdf":
         with open_file(first) as file:
             if file.attrs.get("encoding-type") == "anndata":
@@ -68,7 +69,7 @@ def open_netcdf(files: Files, options: Options) -> Source:
 
                 return open_h5ad(files, options)
             groups, plain = _contents(file, first)
-    # Whether a group has the remembered variable is seen once it is open.
+    # A remembered variable of the root group is looked for later, once that is open.
     options = options.with_variable(
         lambda path: path.strip("/") in (*plain, *groups) or posixpath.dirname(path.strip("/")) in groups
     )
@@ -135,7 +136,8 @@ def _open_plain(locations: list[Location], arrays: list[str], place: Location, o
     if path not in arrays and (path or arrays[1:]):
         fault = f"has no array {path!r}" if path else "holds several arrays"
         raise InputError(f"{place.name} {fault}. Choose one with `variable`: {listed(arrays)}.")
-    path, stored, outlines = path or arrays[0], [], []
+    path, stored = path or arrays[0], []
+    outlines: list[Any] = []
     for location in locations:
         with open_file(location) as file:
             if (array := file.get(path)) is None or (outlines and array.shape[1:] != outlines[0].shape[1:]):
@@ -157,7 +159,7 @@ def _open_xarray(location: Location, engine: str, group: str) -> Iterator[Any]:
         settings["group"] = None if group == "." else group
     settings |= {"mask_and_scale": False, "decode_times": False, "decode_timedelta": False}
     with location.reading(), ExitStack() as stack:
-        content = location.path if location.is_local else stack.enter_context(location.open())
+        content: Any = location.path if location.is_local else stack.enter_context(location.open())
         yield stack.enter_context(xr.open_dataset(content, engine=engine, create_default_indexes=False, **settings))
 
 

@@ -75,7 +75,7 @@ def _open_node(node: Any, location: Location, options: Options) -> Source:
     if isinstance(node, zarr.Group):
         return _open_group(node, location, options)
     dims = _dims(node)
-    # The levels of an OME-Zarr 0.4 image do not name their dimensions.
+    # The levels of an OME-Zarr 0.4 image, called "0" or "s0" and so on, do not name their dimensions.
     group = _parent(node, location) if dims or location.basename.lstrip("s").isdecimal() else None
     if group is not None and location.basename in pyramid_levels(group.attrs):
         return _open_image(group, location.basename, location.at(posixpath.dirname(location.path)), options)
