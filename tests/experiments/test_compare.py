@@ -104,7 +104,7 @@ def test_classes_are_counted_where_the_rows_are(request, tmp_path, where):
     frame["kind"] = np.array(["x", "y", "z"], object)[classes]
     frame.loc[::7, "a"] = frame.loc[::11, "kind"] = None
     frame.to_parquet(tmp_path / "rows.parquet", row_group_size=10_000)
-    model = pm.KMeans(3, random_state=0).fit(frame)
+    model = pm.KMeans(3, missing="skip", random_state=0).fit(frame)
     known = frame.notna().all(axis=1).to_numpy()
     if where == "cluster":
         request.getfixturevalue("cluster")
