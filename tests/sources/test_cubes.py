@@ -179,6 +179,11 @@ def test_a_single_band_grid_is_recognised(dims, coords):
     assert open_source(xr.DataArray(np.ones((2, 3)), coords, dims)).shape == (2, 3)
 
 
+def test_maps_of_a_single_level_are_asked_about():
+    with pytest.raises(InputError, match="`feature_dim`"):
+        open_source(climate().tas.expand_dims(pressure=[500], axis=1))
+
+
 def test_a_volume_is_asked_about_with_both_answers():
     with pytest.raises(InputError, match=r"`feature_dim=\(\)`.*`feature_dim='z'`"):
         open_source(xr.DataArray(np.ones((2, 3, 4)), dims=("z", "y", "x")))

@@ -44,7 +44,8 @@ def feature_dims(name: str, array: Any, options: Options) -> tuple[Any, ...]:
     likely = (
         dims[1] if len(dims) == 2 and dims[1] in others else others[0] if len(spatial) == 2 == len(others) + 1 else None
     )
-    if likely is None:
+    # A single level says nothing of whether the times beside it are rows or features.
+    if likely is None or (len(dims) > 3 and array.sizes[likely] == 1 and is_vertical(array, likely)):
         raise InputError(
             f"{name} has the dimensions {dict(array.sizes)}. Say which hold the features with `feature_dim`, "
             "or give `feature_dim=()` if each cell is one value."
