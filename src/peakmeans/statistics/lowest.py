@@ -25,22 +25,18 @@ class KeyedRows(NamedTuple):
         return KeyedRows(*(part.take(index, axis=0) for part in self))
 
 
-class LowestRows(Statistic[list[KeyedRows]]):
-    """The `count` rows of positive weight with the lowest keys. Ties go to the first row."""
+class Lowest:
+    """Keeps the `count` rows of positive weight with the lowest keys. Ties go to the first row."""
 
     def __init__(self, count: int, ceiling: float = np.inf) -> None:
         self.count = count
         # No key above this can be among the lowest. It falls as blocks are seen, which saves copying only.
         self._ceiling = ceiling
 
-    @abstractmethod
-    def keys(self, block: Block, positions: NDArray) -> NDArray: ...
-
-    def summarize(self, block: Block) -> list[KeyedRows]:
-        block = block.with_positive_weight()
-        positions = block.positions()
-        keys = self.keys(block, positions)
+    def among(self, block: Block, positions: NDArray, keys: NDArray) -> list[KeyedRows]:
         index = np.flatnonzero(keys <= self._ceiling)
+        if block.weights is not None:
+            index = index[block.weights[index] > 0]
         if len(index) > self.count:
             index = index[self._lowest(keys[index], positions[index])]
         weights = np.ones(len(index)) if block.weights is None else block.weights[index]
@@ -66,6 +62,18 @@ class LowestRows(Statistic[list[KeyedRows]]):
         self._ceiling = min(self._ceiling, last)
         below, tied = np.flatnonzero(keys < last), np.flatnonzero(keys == last)
         return np.concatenate([below, tied[np.argsort(positions[tied])[: self.count - len(below)]]])
+
+
+class LowestRows(Lowest, Statistic[list[KeyedRows]]):
+    """As a statistic of its own, which works out the keys."""
+
+    @abstractmethod
+    def keys(self, block: Block, positions: NDArray) -> NDArray: ...
+
+    def summarize(self, block: Block) -> list[KeyedRows]:
+        block = block.with_positive_weight()
+        positions = block.positions()
+        return self.among(block, positions, self.keys(block, positions))
 
 
 def _concatenate(pieces: list[KeyedRows]) -> KeyedRows:
