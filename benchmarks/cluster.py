@@ -71,9 +71,9 @@ def peak_megabytes():
 
 
 @contextmanager
-def small_workers():
-    """Two workers of 1 GB, and afterwards a line on how they fared."""
-    with local_cluster(2, "1GB") as client:
+def small_workers(limit="1GB"):
+    """Two workers with little memory, and afterwards a line on how they fared."""
+    with local_cluster(2, limit) as client:
         before = client.run(os.getpid)
         yield client
         spills = client.run(lambda dask_worker: dask_worker.data.cumulative_metrics["disk-write", "count"])

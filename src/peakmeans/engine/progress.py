@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -15,8 +16,35 @@ class Progress(NamedTuple):
     passes: int | None
     #: The share of this round that is done, from 0 to 1.
     done: float
+    #: An estimate of the share of the whole fit that is done, which never falls. Outside a fit it is `done`.
+    overall: float
 
 
+#: A fit cannot know how many rounds it will take, so each is taken for this share of what remains: a round over all
+#: the rows, and one on the sample.
+ROUND_SHARE, SAMPLE_ROUND_SHARE = 0.1, 0.01
+
+
+@dataclass
+class _Estimate:
+    """How much of a fit is done."""
+
+    #: Before the present round, and that round's share of the rest.
+    before: float = 0.0
+    share: float = 0.0
+    #: The share of the next round over all the rows.
+    expected: float = ROUND_SHARE
+    last: tuple[str, int | None, float] | None = None
+
+    def after(self, name: str, passes: int | None, done: float) -> float:
+        if self.last is None or (name, passes) != self.last[:2] or done < self.last[2]:
+            self.before += (1 - self.before) * self.share
+            self.share = SAMPLE_ROUND_SHARE if passes is None else self.expected
+        self.last = name, passes, done
+        return self.before + (1 - self.before) * self.share * done
+
+
+_estimate: ContextVar[_Estimate | None] = ContextVar("estimate", default=None)
 _listener: ContextVar[Callable[[Progress], None] | None] = ContextVar("progress", default=None)
 
 
@@ -27,7 +55,8 @@ def watch(listener: Callable[[Progress], None]) -> Iterator[None]:
     Parameters
     ----------
     listener : callable
-        It takes a `Progress`, with `name`, `passes` and `done`. An exception that it raises cancels the work.
+        It takes a `Progress`, with `name`, `passes`, `done` (the share of this round) and `overall` (of the whole
+        fit, which never falls). An exception that it raises cancels the work.
 
     Yields
     ------
@@ -51,6 +80,23 @@ def watch(listener: Callable[[Progress], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
+@contextmanager
+def as_one() -> Iterator[None]:
+    """Report the rounds within as parts of one piece of work."""
+    token = _estimate.set(_estimate.get() or _Estimate())
+    try:
+        yield
+    finally:
+        _estimate.reset(token)
+
+
+def expect(share: float) -> None:
+    """Say what share of the remaining work each round over all the rows will now take."""
+    if (estimate := _estimate.get()) is not None:
+        estimate.expected = share
+
+
 def report(name: str, passes: int | None, done: float) -> None:
     if (listener := _listener.get()) is not None:
-        listener(Progress(name, passes, done))
+        estimate = _estimate.get()
+        listener(Progress(name, passes, done, done if estimate is None else estimate.after(name, passes, done)))

@@ -138,7 +138,7 @@ class Stage:
         self._cancel.visible = self._progress.visible = busy
         self._run.disabled = self._step.disabled = busy and task is not None and not task.is_aside
         if task is not None and busy:
-            name, passes, done = task.progress or ("", None, 0.0)
+            name, passes, _, done = task.progress or ("", None, 0.0, 0.0)
             text = task.title + ("" if passes is None else f", pass {passes + 1}") + (f": {name}" if name else "")
             self._progress.text = f'{tag("p", text, "line")}<progress value="{done:.2f}"></progress>'
         if run is None:

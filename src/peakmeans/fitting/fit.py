@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from peakmeans.engine import plans
+from peakmeans.engine import plans, progress
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
 from peakmeans.features.limits import check_size
@@ -90,9 +90,10 @@ def fit(
         if checkpoint.predates_missing and settings.missing == "auto":
             settings = replace(settings, missing="skip")
     requests = [Request(k, settings.seed + i) for k in n_clusters for i in range(settings.n_restarts)]
-    with data.session() as live:
+    check_size(source, max(n_clusters), settings.method.max_center_values)
+    with data.session() as live, progress.as_one():
         survey = survey_for(live, start, settings.metric, max(n_clusters), settings.seed, extras, settings.missing)
-        choose = partial(start.choose, survey, requests)
+        choose = partial(_initial_centers, survey, settings, requests)
         chosen = choose() if checkpoint is None else checkpoint.initial_centers(survey, choose)
         restarts = [
             restart_from(survey, initial, request.seed, automatic=start.searches, slot=(slot, len(requests)))
@@ -105,6 +106,16 @@ def fit(
     if source.fingerprint() != fingerprint:
         raise InputError(f"{source.name} changed during the fit. Fit again once it is complete.")
     return fits
+
+
+def _initial_centers(survey: Survey, settings: Settings, requests: Sequence[Request]) -> list[InitialCenters]:
+    start, chosen = settings.start, {}
+    for request in requests if start.searches else ():
+        if (own := settings.method.own_start(survey, *request)) is not None:
+            chosen[request] = InitialCenters(survey.space.restore(own[0]), own[1])
+    rest = [request for request in requests if request not in chosen]
+    chosen |= zip(rest, start.choose(survey, rest) if rest else (), strict=True)
+    return [chosen[request] for request in requests]
 
 
 def _run(driver: Driver, restarts: Sequence[Restart]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -36,7 +37,8 @@ class Driver:
         survey, sample = restart.survey, restart.survey.projected_sample
         loop = self._begin(restart, sample)
         statistic = next(loop)
-        for _ in range(MAX_REVIEWS if restart.automatic and not sample.complete else 0):
+        reviewed = restart.automatic and not sample.complete and not self.method.chose_start(restart)
+        for _ in range(MAX_REVIEWS if reviewed else 0):
             centers = restart.initial_centers
             farthest = FarthestRows(centers, min(FAR_ROWS, len(sample) // 8))
             hard = [] if self.method.hard else [HardSums(centers)]
@@ -64,9 +66,7 @@ class Driver:
         def stop(totals: Totals, steps: NDArray) -> bool:
             return restart.is_futile() or rule(totals, steps)
 
-        def record(state: State, totals: Totals, shift: float) -> None:
-            self._record(restart, totals, shift)
-
+        record = partial(self._record, restart)
         return iterate(restart.state, iteration, stop, self.method.max_iter, look_ahead, record)
 
     def _begin(self, restart: Restart, sample: Sample) -> Plan[State]:
@@ -74,12 +74,12 @@ class Driver:
         restart.state.centers = self.method.first_centers(restart, sample)
         return self.from_state(restart)
 
-    def _record(self, restart: Restart, totals: Totals, shift: float) -> None:
+    def _record(self, restart: Restart, objective: float, exact: bool, shift: float) -> None:
         state, survey = restart.state, restart.survey
         entry: dict[str, Any] = {
             "iteration": state.n_iter,
-            "objective": totals.objective * survey.space.objective_scale,
-            "exact": totals.exact,
+            "objective": objective * survey.space.objective_scale,
+            "exact": exact,
             "shift": shift,
             "passes": survey.data.passes,
         }

@@ -60,6 +60,8 @@ class Geometry:
 
 #: Whether a step is small enough to stop, given the totals before it and its squared length for each centre.
 Rule = Callable[[Totals, NDArray], bool]
+#: Told of each update once it is made: the objective before it, whether that is exact, and Σ‖Δv‖².
+Record = Callable[[float, bool, float], None]
 
 
 def shift_rule(threshold: float, geometry: Geometry) -> Rule:
@@ -94,6 +96,10 @@ class Iteration(ABC):
         #: Called before each pass, at which point the state can be saved and resumed.
         self.before_pass: Callable[[State], None] = lambda state: None
 
+    def approach(self, state: State, max_iter: int, record: Record) -> Plan[None]:
+        """Cheaper updates of the algorithm's own, which come before the loop and count towards `max_iter`."""
+        yield from ()
+
     @abstractmethod
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
         """The totals at `state.centers`. They must be exact if this may be the `last` evaluation."""
@@ -122,12 +128,13 @@ def iterate(
     rule: Rule,
     max_iter: int,
     look_ahead: bool = False,
-    record: Callable[[State, Totals, float], None] | None = None,
+    record: Record | None = None,
 ) -> Plan[State]:
     """Update the centres until the rule is met, then evaluate them.
 
     With `look_ahead`, stop at centres whose *next* step would meet the rule, which saves the last evaluation.
     """
+    yield from iteration.approach(state, max_iter, record or (lambda *_: None))
     while True:
         spent = state.n_iter >= max_iter or iteration.is_out_of_budget(state)
         state.totals = totals = yield from iteration.evaluate(state, state.settled or spent)
@@ -146,4 +153,4 @@ def iterate(
         )
         state.n_iter += 1
         if record is not None:
-            record(state, totals, float(((state.centers - before) ** 2).sum()))
+            record(totals.objective, totals.exact, float(((state.centers - before) ** 2).sum()))

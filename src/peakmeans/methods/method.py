@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from numpy.typing import NDArray
 
 from peakmeans.checks import check_choice, check_count, check_tolerance
+from peakmeans.features.limits import MAX_CENTER_VALUES
 from peakmeans.features.survey import Survey
 from peakmeans.methods.loop import Geometry, Iteration, Rule, State
 from peakmeans.methods.model import Model
@@ -39,6 +40,8 @@ class Restart:
     is_futile: Callable[[], bool] = lambda: False
     #: Called before each pass, for a checkpoint.
     before_pass: Callable[[State], None] = lambda state: None
+    #: Of every row, with -1 for those skipped, if the rows are in memory and the last pass happened to give them.
+    labels: NDArray | None = None
     state: State = field(init=False)
 
     def __post_init__(self) -> None:
@@ -86,6 +89,8 @@ class Method(ABC):
     textbook: ClassVar[str] = "textbook"
     #: Its totals are those of the rows nearest each centre, so they also give the inertia and the cluster sizes.
     hard: ClassVar[bool] = False
+    #: The most clusters × features.
+    max_center_values: ClassVar[int] = MAX_CENTER_VALUES
 
     max_iter: int = 300
     tol: float = 1e-4
@@ -99,6 +104,14 @@ class Method(ABC):
     @abstractmethod
     def loop(self, restart: Restart) -> Loop:
         """How to go on from `restart.state`, which may have come from a checkpoint."""
+
+    def own_start(self, survey: Survey, n_clusters: int, seed: int) -> tuple[NDArray, str] | None:
+        """Centres in the metric's space and a name, where the method has a better way than the default search."""
+        return None
+
+    def chose_start(self, restart: Restart) -> bool:
+        """Whether the restart began from `own_start`."""
+        return False
 
     def first_centers(self, restart: Restart, sample: Sample) -> NDArray:
         """Where the first pass is made. Work on the sample may bring it nearer to the end."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,8 @@ from peakmeans.kernels.centers import Centers, Sums, weights_by_feature
 
 #: Memberships are compared this many at a time, so that no n × k matrix exists.
 STRIP_CELLS = 2**16
+#: With more centre values than this, a block's sums leave out the clusters that have none of its rows.
+DENSE_VALUES = 2**22
 
 
 @dataclass(slots=True)
@@ -70,7 +74,42 @@ class Totals:
         return Totals(centers, residuals, weights, counts, self.objective, by_feature, self.exact)
 
 
-class SumsOf(Statistic[Sums]):
+@dataclass(frozen=True)
+class TouchedSums:
+    """The `Sums` of some of k clusters. It unpacks as those of all k."""
+
+    k: int
+    #: In ascending order.
+    clusters: NDArray
+    sums: Sums
+
+    @property
+    def objective(self) -> float:
+        return self.sums.objective
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._over(np.arange(self.k)))
+
+    def plus(self, other: TouchedSums) -> TouchedSums:
+        clusters = np.union1d(self.clusters, other.clusters)
+        return TouchedSums(self.k, clusters, self._over(clusters).plus(other._over(clusters)))
+
+    def _over(self, clusters: NDArray) -> Sums:
+        if len(clusters) == len(self.clusters):
+            return self.sums
+        places = np.searchsorted(clusters, self.clusters)
+
+        def spread(part: Any) -> Any:
+            if not isinstance(part, np.ndarray):
+                return part
+            full = np.zeros((len(clusters), *part.shape[1:]))
+            full[places] = part
+            return full
+
+        return Sums(*map(spread, self.sums))
+
+
+class SumsOf(Statistic[Any]):
     """Base of the statistics whose summaries simply add."""
 
     def __init__(self, centers: NDArray) -> None:
@@ -83,5 +122,16 @@ class SumsOf(Statistic[Sums]):
 class HardSums(SumsOf):
     name = "k-means step"
 
-    def summarize(self, block: Block) -> Sums:
-        return self.centers.hard_sums(block.values, block.weights)
+    def summarize(self, block: Block) -> Sums | TouchedSums:
+        if self.centers.points.size <= DENSE_VALUES:
+            return self.centers.hard_sums(block.values, block.weights)
+        return self.under(block, self.centers.labels(block.values))
+
+    def under(self, block: Block, labels: NDArray) -> Sums | TouchedSums:
+        """The sums under given labels."""
+        if self.centers.points.size <= DENSE_VALUES:
+            return self.centers.hard_sums(block.values, block.weights, labels)
+        clusters, places = np.unique(np.append(labels, 0), return_inverse=True)  # Even an empty block has one.
+        touched = Centers(self.centers.points[clusters])
+        sums = touched.hard_sums(block.values, block.weights, places[:-1].astype(np.int32))
+        return TouchedSums(self.centers.k, clusters, sums)
