@@ -57,6 +57,7 @@ def test_the_results_are_exact_and_beat_lloyds(X, fitted):
     assert fitted.inertia_ == pytest.approx(errors(X, fitted).sum(), rel=1e-9)
     np.testing.assert_array_equal(fitted.labels_, fitted.predict(X))
     np.testing.assert_array_equal(fitted.cluster_sizes_, np.bincount(fitted.labels_))
+    assert fitted.n_passes_ == fitted.n_iter_ + 2
     assert fitted.inertia_ < kmeans(init="k-means++").fit(X).inertia_
     assert kmeans(init=fitted, max_iter=1).fit(X).inertia_ > fitted.inertia_ * (1 - 1e-3)
 

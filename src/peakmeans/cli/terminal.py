@@ -119,7 +119,7 @@ def showing_progress() -> Iterator[None]:
 
         def advance(progress: Progress) -> None:
             stage = "on the sample" if progress.passes is None else f"pass {progress.passes + 1}"
-            display(f"{progress.name} ({stage})", progress.done)
+            display(f"{progress.name} ({stage})", progress.overall)
 
         stack.enter_context(watch(advance))
         stack.enter_context(event.install_listener("numba:compile", Compiling()))

@@ -537,7 +537,10 @@ def fit_together(estimators: Sequence[Clusterer], data: Dataset, start: Start, e
     fits = fit(data, settings, n_clusters, checkpoint, extras)
     for estimator, found in zip(estimators, fits, strict=True):
         estimator._restore(found.model.schema, found.model.to_tree() | found.record)
-        estimator.labels_ = Labeller(found.model, source.dtype).per_row(data)
+        if found.labels is None:
+            estimator.labels_ = Labeller(found.model, source.dtype).per_row(data)
+        else:
+            estimator.labels_ = source.wrap(found.labels.reshape(source.shape), "label")
         estimator._remote = not source.in_memory and not all(place.is_local for place in source.locations)
     for hint in fits[0].hints:
         if hint.misreading:

@@ -26,6 +26,8 @@ class Fit:
     survey: Survey
     #: Of the rows of each label. With these, the validity indices of the same rows take one pass fewer.
     label_totals: Totals
+    #: Of every row, if the last pass gave them.
+    labels: NDArray | None = None
 
 
 def model_of(restart: Restart, method: Method) -> Model:
@@ -43,6 +45,9 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
         totals = Totals(model.centers.points, *survey.projected_data.reduce(LabelSums(model)))
     schema = survey.schema
     order = space.order_of(schema.prepared(model.cluster_centers)) if ordered else np.arange(model.n_clusters)
+    # A row that the fit skipped for its weight alone still has a label.
+    labels = None if restart.labels is None or moments.n_skipped else np.argsort(order).astype(np.int32)[restart.labels]
+    labelling = survey.data.source.in_memory and labels is None
     hints = [*hints_on(survey), *([] if state.converged else [NOT_CONVERGED])]
     record = {
         "initial_centers_": _in_data_units(survey, restart.initial_centers)[order],
@@ -57,13 +62,13 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
         "n_iter_": state.n_iter,
         "converged_": state.converged,
         # Rows in memory are labelled at once, which is one more pass. So is learning a preparation.
-        "n_passes_": survey.data.passes + survey.data.source.in_memory + (schema.preparation is not None),
+        "n_passes_": survey.data.passes + labelling + (schema.preparation is not None),
         "n_skipped_": moments.n_skipped,
         "n_missing_": moments.missing,
         "feature_variances_": moments.variance,
         "hints_": [hint.text for hint in hints],
     }
-    return Fit(model.renumbered(order), record, hints, survey, totals.renumbered(order))
+    return Fit(model.renumbered(order), record, hints, survey, totals.renumbered(order), labels)
 
 
 def _in_data_units(survey: Survey, centers: NDArray) -> NDArray:
