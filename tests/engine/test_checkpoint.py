@@ -76,7 +76,7 @@ with progress.watch(lambda step: step.passes == 6 and os.kill(os.getpid(), signa
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
     model = pm.KMeans(6, **settings)
-    [(start, _)] = read_archive(path, "checkpoint", 2)["initial_centers"]
+    [(start, *_)] = read_archive(path, "checkpoint", 2)["initial_centers"]
     model.fit(pm.open_dataset(probed.array, cache=0))
     whole = clone(model).set_params(init=start, checkpoint=None).fit(probed.path)
     assert (bits(model), model.n_passes_) == (bits(whole), 10)

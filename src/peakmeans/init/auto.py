@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from numpy.typing import NDArray
+
 from peakmeans.features.survey import Survey
 from peakmeans.init.base import InitialCenters, Request, Start
 from peakmeans.methods.kmeans.search import best_on_sample
@@ -29,7 +31,12 @@ class Auto(Start):
     name, searches, orders_clusters = "auto", True, True
 
     def choose(self, survey: Survey, requests: Sequence[Request]) -> list[InitialCenters]:
-        found, space = [best_on_sample(survey, k, seed) for k, seed in requests], survey.space
-        # Ordered here too, so that the fit seldom renumbers its clusters, which could move a row that ties between two.
-        restored = [(space.restore(centers), name) for centers, name in found]
-        return [InitialCenters(centers[space.order_of(centers)], name) for centers, name in restored]
+        space = survey.space
+
+        def restored(centers: NDArray) -> NDArray:
+            # Ordered here too, so that the fit seldom renumbers its clusters, which could move a row that ties.
+            centers = space.restore(centers)
+            return centers[space.order_of(centers)]
+
+        found = (best_on_sample(survey, k, seed) for k, seed in requests)
+        return [InitialCenters(restored(centers), name, list(map(restored, rivals))) for centers, name, rivals in found]

@@ -23,6 +23,8 @@ class InitialCenters(NamedTuple):
 
     centers: NDArray
     name: str
+    #: Other centres that may prove better for K-means on all rows.
+    rivals: Sequence[NDArray] = ()
 
 
 @dataclass(frozen=True)

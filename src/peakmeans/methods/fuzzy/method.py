@@ -19,6 +19,7 @@ from peakmeans.errors import InputError
 from peakmeans.methods.budget import Budget
 from peakmeans.methods.fuzzy.bezdek import Bezdek, CorrectedBezdek, has_levelled, start_on
 from peakmeans.methods.fuzzy.fuzziness import LADDER, MERGED_SHARE, have_merged, least_distance, workable_m
+from peakmeans.methods.fuzzy.search import best_start
 from peakmeans.methods.fuzzy.sums import FuzzySums
 from peakmeans.methods.kmeans.search import best_on_sample, search_rows
 from peakmeans.methods.loop import Rule, shift_rule
@@ -70,7 +71,10 @@ class FuzzyMethod(Method):
         if self.algorithm == self.textbook:
             return restart.initial_centers
         rule = self._sample_rule(restart, 0.0 if sample.complete else SAMPLE_NOISE)
-        return start_on(sample, restart.state, self._m(restart), restart.geometry, rule, self._budget(restart))
+        state, m = restart.state, self._m(restart)
+        if restart.automatic:
+            state.centers = best_start(sample, state.centers, m, restart.geometry, restart.seed)
+        return start_on(sample, state, m, restart.geometry, rule, self._budget(restart))
 
     def loop(self, restart: Restart) -> Loop:
         survey, geometry, m, compare = restart.survey, restart.geometry, self._m(restart), self.stop == "memberships"

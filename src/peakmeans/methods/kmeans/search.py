@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from peakmeans.features.survey import Survey
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.gaps import marked
 from peakmeans.methods.kmeans.prominent_peaks import peak_rows
+from peakmeans.methods.kmeans.rivals import contenders
 from peakmeans.methods.kmeans.swaps import FAIR_PART, SwapSearch
 from peakmeans.methods.loop import Geometry
 from peakmeans.statistics.lowest import KeyedRows
@@ -18,11 +21,27 @@ from peakmeans.statistics.totals import Totals
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost this many passes or take this many steps, within these numbers of multiply-adds.
 SEARCH_PASSES, SEARCH_STEPS, SEARCH_WORK = 12, 40, (2e9, 1e12)
-POLISH_GAIN, NEAR_OPTIMA = 1e-5, 4
+POLISH_GAIN = 1e-5
+#: Near optima are compared only if the budget allows this many steps on the whole sample.
+LEAST_POLISH_STEPS = 32
+#: Multiply-adds for finding more of them; how many are kept; and how many of those may meet on all rows.
+EXPLORING_WORK, MAX_OPTIMA, MAX_FINALISTS = 5e8, 10, 5
+#: Each comparison has this many times the rows of the last, and settles the optima this far.
+HEAT_GROWTH, HEAT_STEPS, HEAT_GAIN = 3, 10, 5e-4
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
 #: Search longer if a centre among the far rows would save this share of what the least useful centre saves.
 DECISIVE_PART = 1 / 3
+
+
+class Found(NamedTuple):
+    """What the search found, in the metric's space."""
+
+    centers: NDArray
+    #: The start that won.
+    name: str
+    #: Other centres, which the sample cannot show to be worse.
+    rivals: tuple[NDArray, ...] = ()
 
 
 def search_rows(sample: Sample, k: int) -> Sample:
@@ -50,8 +69,8 @@ def patience(k: int, exact: bool) -> int:
     return 3 if k <= 3 else 6 if k > 12 else 32 if exact else 8
 
 
-def best_on_sample(survey: Survey, k: int, seed: int) -> tuple[NDArray, str]:
-    """The best K-means centres that the search finds, in the metric's space, and the name of the start that won."""
+def best_on_sample(survey: Survey, k: int, seed: int) -> Found:
+    """The best K-means centres that the search finds."""
     whole, rng, geometry = survey.projected_sample, np.random.default_rng(seed), Geometry.of(survey)
     sample = search_rows(whole, k)
     with sample.dataset.session() as data:
@@ -63,15 +82,34 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> tuple[NDArray, str]:
         settled = {name: search.settle(centers, 10) for name, centers in candidates.items() if len(centers) == k}
         winner = min(settled, key=lambda name: settled[name].objective)
         best = search.improve(settled[winner], patience(k, len(whole) <= SEARCH_ROWS // 2))
-    with whole.dataset.session() as data:
-        polish = SwapSearch(whole, data, geometry, rng, 0)
-        centers, optima = best.centers, search.near_optima(best, NEAR_OPTIMA)
-        if sample is not whole and len(optima) > 1 and _polish_steps(survey, k) >= 8 * NEAR_OPTIMA:
-            centers = min(
-                (polish.settle(optimum, 6) for optimum in optima), key=lambda totals: totals.objective
-            ).centers
-        gain = 0 if whole.complete else POLISH_GAIN
-        return polish.settle(centers, _polish_steps(survey, k), gain).centers, winner
+        if (sample is whole and whole.complete) or _polish_steps(survey, k) < LEAST_POLISH_STEPS:
+            optima = [best]
+        elif len(whole) < HEAT_GROWTH * len(sample) and whole.complete:
+            optima = search.near_optima(best, MAX_FINALISTS)
+        else:
+            work = len(sample) * k * (sample.values.shape[1] + 4)
+            optima = search.explore(best, MAX_OPTIMA, int(EXPLORING_WORK / work))
+    centers, *rivals = (totals.centers for totals in _finalists(survey, optima, sample, rng))
+    return Found(centers, winner, tuple(rivals))
+
+
+def _finalists(survey: Survey, optima: list[Totals], rows: Sample, rng: np.random.Generator) -> list[Totals]:
+    """Settle the optima of `rows` on ever more of the sample, and drop each as soon as it is clearly behind."""
+    whole, n_rows, k = survey.projected_sample, survey.moments.n_rows, len(optima[0].centers)
+    steps, geometry = _polish_steps(survey, k), Geometry.of(survey)
+    while True:
+        optima = contenders(optima, rows, n_rows, MAX_OPTIMA)
+        more = HEAT_GROWTH * len(rows)
+        rows = whole.head(more, distinct=k) if len(optima) > 1 and 2 * more <= len(whole) else whole
+        with rows.dataset.session() as data:
+            judge = SwapSearch(rows, data, geometry, rng, 0)
+            if len(optima) > 1:
+                optima = [judge.settle(totals.centers, HEAT_STEPS, HEAT_GAIN) for totals in optima]
+            if rows is whole:
+                optima = contenders(optima, rows, n_rows, MAX_FINALISTS)
+                gain = 0 if whole.complete else POLISH_GAIN
+                optima = [judge.settle(totals.centers, steps, gain) for totals in optima]
+                return contenders(optima, rows, n_rows, MAX_FINALISTS)
 
 
 def _stratified(sample: Sample, centers: NDArray, far: KeyedRows, weights: NDArray) -> Sample:

@@ -7,16 +7,18 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.engine import plans
+from peakmeans.engine import plans, progress
 from peakmeans.engine.dataset import Dataset
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.settling import settle_at_once
 from peakmeans.methods.kmeans.lloyd import Lloyd
+from peakmeans.methods.kmeans.rivals import distinct
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
 from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample
-from peakmeans.statistics.totals import Totals
+from peakmeans.statistics.totals import HardSums, Totals
 
 #: A swap that gains less than this share of one cluster's mean error does not renew the search's patience.
 WORTHWHILE = 0.01
@@ -27,6 +29,12 @@ FAIR_PART = 0.1
 GENTLE_FAILURES = 4
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 4e8
+#: Objectives on n rows may change places on more rows if they differ by less than this share, over √n.
+NOISE = 3.0
+#: Looking for near optima takes this many trials for each that is known, up to a limit.
+TRIALS_PER_OPTIMUM, MAX_TRIALS = 12, 72
+#: They come in rounds of this many, settle near optima to this gain, and need this many steps to be worth starting.
+ROUND, CLOSE_GAIN, LEAST_EXPLORING_STEPS = 8, 1e-4, 200
 
 
 class SwapSearch:
@@ -37,6 +45,8 @@ class SwapSearch:
         self.steps_left = steps
         #: Every optimum that `improve` has met.
         self._seen: list[Totals] = []
+        #: `improve` found the clusters so distinct that no other optimum comes near.
+        self._separated = False
         self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
 
     def seed(self, k: int, given: NDArray | None = None) -> NDArray:
@@ -47,8 +57,14 @@ class SwapSearch:
 
     def settle(self, centers: NDArray, max_steps: int = 30, gain: float = 2e-3) -> Totals:
         """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
-        rule = gain_rule(gain / len(centers))
-        state = plans.run(self.data, iterate(State(self.geometry.snap(centers)), self._lloyd, rule, max_steps, True))
+        block, share, state = self.sample.block, gain / len(centers), State(self.geometry.snap(centers))
+        progress.report(HardSums.name, None, 0.0)
+        if found := settle_at_once(
+            block.values, block.weights, state.centers, self.geometry.spherical, share, max_steps
+        ):
+            state.totals, state.n_iter = Totals(found[0], *found[1]), found[2]
+        else:
+            plans.run(self.data, iterate(state, self._lloyd, gain_rule(share), max_steps, True))
         self.steps_left -= state.n_iter + 2  # Choosing and evaluating the centres scan the rows too.
         assert state.totals is not None
         return state.totals
@@ -56,6 +72,7 @@ class SwapSearch:
     def improve(self, best: Totals, patience: int) -> Totals:
         """Swap many centres at a time while that pays, then fewer, until single swaps fail `patience` times."""
         k = len(best.centers)
+        self._seen.append(best)
         batch, failures, futile = max(1, k // 6), 0, 0
         least_loss = self._losses(Centers(best.centers)).min()
         for jump in itertools.cycle((False, True)):
@@ -75,20 +92,51 @@ class SwapSearch:
                 batch //= 2
             else:
                 failures += 1
-            self._seen += [best, trial]
+            self._seen.append(trial)
             if len(trial.centers) == k and trial.objective < best.objective:
                 best, least_loss = trial, self._losses(Centers(trial.centers)).min()
+        self._separated = futile == 2 or k == 1 or best.objective <= 0
         return best
 
-    def near_optima(self, best: Totals, count: int) -> list[NDArray]:
-        """The centres of `best`, and of other optima so nearly as good that more rows might prefer them."""
-        found, noise = [best], 2 / np.sqrt(len(self.sample))
-        for other in sorted(self._seen, key=lambda totals: totals.objective):
-            if len(found) == count or other.objective > best.objective * (1 + noise):
-                break
-            if len(other.centers) == len(best.centers) and other.objective > found[-1].objective * (1 + 1e-3):
-                found.append(other)
-        return [totals.centers for totals in found]
+    def near_optima(self, best: Totals, count: int) -> list[Totals]:
+        """`best`, and other optima so nearly as good that more rows might prefer them."""
+        limit, k = best.objective * (1 + NOISE / np.sqrt(len(self.sample))), len(best.centers)
+        return distinct([best, *(t for t in self._seen if t.objective <= limit and len(t.centers) == k)], count)
+
+    def explore(self, best: Totals, count: int, steps: int) -> list[Totals]:
+        """`near_optima`, after looking for more: from new seeds, and by changing and crossing those that are known.
+
+        `improve` leaves only the sample's best, and that of all rows may lie beside another.
+        """
+        self.steps_left, k, trials = min(self.steps_left, steps), len(best.centers), 0
+        optima = self.near_optima(best, count)
+        if self._separated or steps < LEAST_EXPLORING_STEPS:
+            return optima
+        # Settled further, since two stops on the way to one optimum would pass for two optima.
+        optima = distinct((self.settle(totals.centers, gain=CLOSE_GAIN) for totals in optima), count)
+        while self.steps_left > 0 and trials < min(TRIALS_PER_OPTIMUM * len(optima), MAX_TRIALS):
+            self._seen = optima
+            for move in range(ROUND):
+                one, other = (optima[i].centers for i in (len(optima) * self.rng.random(2) ** 2).astype(int))
+                if move < 2:
+                    start = self.seed(k)
+                elif move < 6 or one is other:
+                    start = self._perturb(one, self.rng.integers(2 * k), move % 4 == 2)
+                else:
+                    start = self._cross(one, other)
+                trial = self.settle(start)
+                if trial.objective < optima[0].objective * (1 + NOISE / np.sqrt(len(self.sample))):
+                    self._seen = [*self._seen, self.settle(trial.centers, gain=CLOSE_GAIN)]
+            optima, trials = self.near_optima(optima[0], count), trials + ROUND
+        return optima
+
+    def _cross(self, one: NDArray, other: NDArray) -> NDArray:
+        """The centres of `one` around a random place, and those of `other` elsewhere."""
+        place, count = one[self.rng.integers(len(one))], self.rng.integers(1, len(one))
+        near, far = (
+            centers[np.argsort(((centers - place) ** 2).sum(axis=1), kind="stable")] for centers in (one, other)
+        )
+        return np.concatenate([near[:count], far[count:]])
 
     def _perturb(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
         """Replace random centres, for when the cheapest centre to remove is always the one just added."""
@@ -127,7 +175,8 @@ class SwapSearch:
         np.maximum.at(highest, labels, scores)
         drawn, winners = np.zeros(k, np.intp), np.flatnonzero(scores == highest[labels])
         drawn[labels[winners]] = winners
-        nudges = 0.05 * np.nan_to_num(np.asarray(values[drawn[worst]]) - centers[worst])
+        nudges = 0.05 * (np.asarray(values[drawn[worst]]) - centers[worst])
+        nudges[np.isnan(nudges)] = 0
         grown = np.concatenate([centers, centers[worst] + nudges])
         grown[worst] -= nudges
         return grown

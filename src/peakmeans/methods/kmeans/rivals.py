@@ -1,0 +1,58 @@
+"""Choosing among optima that are nearly level: on more and more of the sample, and at last on all rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.kernels.centers import Centers, Sums
+from peakmeans.kernels.compiling import frozen
+from peakmeans.methods.loop import Geometry
+from peakmeans.statistics.sample import Sample
+from peakmeans.statistics.totals import Totals
+
+#: Two optima are one if moving the centres of either onto the other's would cost under this share of the objective.
+SAME_PLACE = 0.005
+#: An optimum stays a rival while it could lead by this share of the objective, within this many standard errors.
+LEAST_LEAD, STANDARD_ERRORS = 2e-4, 3.0
+
+
+def distinct(optima: Iterable[Totals], count: int) -> list[Totals]:
+    """Up to `count` of the optima, best first, none in the same place as a better one."""
+    kept: list[tuple[Totals, Centers]] = []
+    for totals in sorted(optima, key=lambda totals: totals.objective):
+        points, least = frozen(totals.centers), SAME_PLACE * totals.objective
+        if all(better.nearest(points).best.dot(totals.weights) > least for _, better in kept):
+            kept.append((totals, Centers(totals.centers)))
+        if len(kept) == count:
+            break
+    return [totals for totals, _ in kept]
+
+
+def contenders(optima: Iterable[Totals], sample: Sample, n_rows: int, count: int) -> list[Totals]:
+    """The best of the sample's optima, and those that might beat it on all `n_rows` rows: `count` at most.
+
+    Two optima are compared row by row, since most of the sample's noise is common to both.
+    """
+    best, *others = distinct(optima, count)
+    if sample.complete or not others:
+        return [best]
+    values, weights = sample.block.values, sample.row_weights
+    errors, kept = Centers(best.centers).nearest(values).best, [best]
+    # Weighted rows are not drawn alike, so their number does not tell what share of the data they are.
+    unseen = max(0.0, 1 - len(sample) / n_rows) if sample.weights is None else 1.0
+    for other in others:
+        excess = (Centers(other.centers).nearest(values).best - errors) * (weights / (best.objective or 1.0))
+        if excess.sum() + LEAST_LEAD < STANDARD_ERRORS * excess.std() * np.sqrt(len(sample) * unseen):
+            kept.append(other)
+    return kept
+
+
+def better_rival(own: Totals, rivals: Sequence[NDArray], sums: Sequence[Sums], geometry: Geometry) -> NDArray | None:
+    """Given everyone's sums over all rows, the best rival's centres after one step; None unless it clearly leads."""
+    entrants = [own, *(Totals(centers, *found) for centers, found in zip(rivals, sums, strict=True))]
+    stepped = [totals.about(geometry.snap(totals.means())) for totals in entrants]
+    best = min(stepped, key=lambda totals: totals.objective)
+    return best.centers if best.objective < (1 - LEAST_LEAD) * stepped[0].objective else None
