@@ -71,8 +71,9 @@ def _shows_many_gaps(source: Source) -> bool:
 
 def restart_from(survey: Survey, initial: InitialCenters, seed: int, **others: Any) -> Restart:
     """`others` are further fields of the restart."""
-    centers = Geometry.of(survey).snap(survey.space.project(initial.centers))
-    return Restart(survey, centers, initial.name, seed, **others)
+    snap, project = Geometry.of(survey).snap, survey.space.project
+    centers, *rivals = (snap(project(points)) for points in (initial.centers, *initial.rivals))
+    return Restart(survey, centers, initial.name, seed, rivals=rivals, **others)
 
 
 def fit(

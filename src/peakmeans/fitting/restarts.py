@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.job import Together
 from peakmeans.engine.plans import Plan
+from peakmeans.methods.kmeans.rivals import better_rival
 from peakmeans.methods.kmeans.search import reconsider
 from peakmeans.methods.loop import State, iterate
 from peakmeans.methods.method import Method, Restart
@@ -32,24 +33,32 @@ class Driver:
     def from_start(self, restart: Restart) -> Plan[None]:
         """The first pass of an automatic start also finds the farthest rows, which the sample may have missed.
 
-        If they call for other initial centres, the restart begins again from those.
+        It measures the start's rivals too. If either calls for other initial centres, the restart begins again.
         """
         survey, sample = restart.survey, restart.survey.projected_sample
-        loop = self._begin(restart, sample)
+        loop, rows = self._begin(restart, sample), sample
         statistic = next(loop)
         reviewed = restart.automatic and not sample.complete and not self.method.chose_start(restart)
         for _ in range(MAX_REVIEWS if reviewed else 0):
             centers = restart.initial_centers
             farthest = FarthestRows(centers, min(FAR_ROWS, len(sample) // 8))
             hard = [] if self.method.hard else [HardSums(centers)]
-            pieces, *totals = yield Together([farthest, statistic, *hard], statistic.name)
-            total = totals[0]
-            better = reconsider(survey, Totals(centers, *totals[-1]), farthest.finish(pieces), restart.seed)
-            if better is None:
+            rivals, restart.rivals = restart.rivals if self.method.hard else (), ()
+            pieces, total, *sums = yield Together([farthest, statistic, *hard, *map(HardSums, rivals)], statistic.name)
+            own = Totals(centers, *(sums.pop(0) if hard else total))
+            winner = better_rival(own, rivals, sums, restart.geometry)
+            refuted = winner is not None and rows is not sample
+            better = None if refuted else reconsider(survey, own, farthest.finish(pieces), restart.seed)
+            if better is None and winner is None:
                 break
-            rows, restart.initial_centers = better
+            rows, restart.initial_centers = better or (sample, winner)
             loop = self._begin(restart, rows)
             statistic = next(loop)
+            if better is None:
+                total = yield statistic
+                break
+            # The review judges by the sample too, so its centres must beat the best that all rows have shown.
+            restart.rivals = [centers if winner is None else winner]
         else:
             total = yield statistic
         try:

@@ -42,6 +42,8 @@ class Restart:
     before_pass: Callable[[State], None] = lambda state: None
     #: Of every row, with -1 for those skipped, if the rows are in memory and the last pass happened to give them.
     labels: NDArray | None = None
+    #: Other initial centres, in the metric's space, which the sample could not show to be worse.
+    rivals: Sequence[NDArray] = ()
     state: State = field(init=False)
 
     def __post_init__(self) -> None:
