@@ -200,7 +200,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         [[0.0, 0.5], [8.0, 1.0]]
         """
         checked_method(self)
-        fit_together([self], *open_for_start(self.init, X, sample_weight, self.prepare))
+        fit_together([self], *open_for_fit(self, X, sample_weight))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:  # type: ignore[override]
@@ -495,6 +495,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
+    def _start(self) -> Any:
+        """A value of `init`. A subclass may have other parameters that say where to start."""
+        return self.init
+
     def _open(self, X: Any, weights: Any = None) -> tuple[Model, Dataset]:
         model = self.model_
         return model, model.schema.open(X, weights, type(self).__name__)
@@ -524,6 +528,11 @@ def checked_method(estimator: Clusterer) -> Method:
     return estimator.method(**{field.name: getattr(estimator, field.name) for field in fields(estimator.method)})
 
 
+def open_for_fit(estimator: Clusterer, X: Any, weights: Any = None) -> tuple[Dataset, Start]:
+    """The prepared data, and the start that the estimator's parameters ask for."""
+    return open_for_start(estimator._start(), X, weights, estimator.prepare)
+
+
 def fit_together(estimators: Sequence[Clusterer], data: Dataset, start: Start, extras: Extras = NO_EXTRAS) -> list[Fit]:
     """Fit estimators that differ only in `n_clusters`, from `start` in place of their `init`, in shared passes."""
     lead, source = estimators[0], data.source
@@ -531,6 +540,7 @@ def fit_together(estimators: Sequence[Clusterer], data: Dataset, start: Start, e
     n_restarts = 1 if isinstance(start, Given) else start.restarts if lead.n_init == "auto" else int(lead.n_init)
     seed = as_seed(lead.random_state)
     settings = Settings(checked_method(lead), start, lead.metric, seed, n_restarts, lead.verbose, lead.missing)
+    settings.method.check_problem(source.n_features, sum(n_clusters) * n_restarts, lead.metric)
     checkpoint = None
     if lead.checkpoint is not None:
         checkpoint = Checkpoint(CheckpointFile(lead.checkpoint, source), _deciding(lead, start, n_clusters))

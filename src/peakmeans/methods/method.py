@@ -68,7 +68,8 @@ def best_of_each_k(restarts: Sequence[Restart]) -> list[Restart]:
     """For each number of clusters, the first restart that reached the best optimum."""
     best: dict[int, Restart] = {}
     for restart in restarts:
-        if restart.objective < best.setdefault(restart.n_clusters, restart).objective * (1 - SAME_OPTIMUM):
+        lowest = best.setdefault(restart.n_clusters, restart).objective
+        if restart.objective < lowest - SAME_OPTIMUM * abs(lowest):
             best[restart.n_clusters] = restart
     return list(best.values())
 
@@ -102,6 +103,9 @@ class Method(ABC):
         check_count("max_iter", self.max_iter)
         check_tolerance(self.tol)
         check_choice("algorithm", self.algorithm, ("auto", self.textbook))
+
+    def check_problem(self, n_features: int, n_clusters: int, metric: Any) -> None:  # noqa: B027
+        """Refuse what the method cannot fit, before any pass. `n_clusters` counts those of all the restarts."""
 
     @abstractmethod
     def loop(self, restart: Restart) -> Loop:

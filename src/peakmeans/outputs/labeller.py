@@ -124,7 +124,8 @@ class Labeller:
         # The rows and the result are both here, so a cluster could only add copying.
         here = Dataset(source, local=True)
         here.reduce(_Fill(self, out))
-        if not out.flat[0] >= 0 and not (out >= 0).any():
+        least = 0 if field == "label" else -np.inf  # A skipped row has -1 or NaN.
+        if not out.flat[0] >= least and not (out >= least).any():
             self._counts_of(source).check_some_labelled(source)
         return source.wrap(out, field)
 
