@@ -50,6 +50,58 @@ def test_nearest_and_sums(dtype, screens, n, d, k, offset):
         np.testing.assert_allclose(found, same, atol=1e-7)
 
 
+def check_ranked(centers, X, n):
+    squares = naive.squared_distances(X, centers.points)
+    labels, found = centers.ranked(X, n)
+    close = 40 * np.finfo(X.dtype).eps
+    np.testing.assert_allclose(found, np.sort(squares, axis=1)[:, :n], rtol=close)
+    np.testing.assert_allclose(found, np.take_along_axis(squares, labels, axis=1), rtol=close)
+    assert ((np.diff(found) > 0) | ((np.diff(found) == 0) & (np.diff(labels) > 0))).all()
+    np.testing.assert_array_equal(labels[:, 0], centers.labels(X))
+    np.testing.assert_array_equal(found[:, 0], centers.nearest(X).best)
+
+
+@dtypes
+@pytest.mark.parametrize("screens", [False, True])
+@quick
+@given(n=st.integers(1, 200), d=st.integers(1, 70), k=st.integers(1, 300), wanted=st.integers(1, 40))
+def test_ranked_centres(dtype, screens, n, d, k, wanted):
+    X, points, _ = problem(n, d, k, dtype, offset=1e3 * (n % 2))
+    points[k // 2] = points[0]
+    centers = Centers(points)
+    centers.screens, centers.in_groups = lambda dtype: screens, lambda values: False
+    check_ranked(centers, X, min(wanted, k))
+
+
+@dtypes
+@pytest.mark.parametrize("rows", ["plain", "whole numbers", "some far", "all far"])
+@settings(quick, max_examples=8)
+@given(d=st.integers(2, 32), k=st.integers(360, 900), wanted=st.integers(1, 20), offset=st.sampled_from([0, 1e3]))
+def test_groups_give_the_bits_of_measuring_every_centre(dtype, rows, d, k, wanted, offset):
+    X, points, weights = problem(2048 + k % 70, d, k, dtype, offset)
+    X = X.copy()
+    if rows == "whole numbers":
+        X, points = np.rint(X * 10), np.rint(points * 10)
+    X[:: 1 if rows == "all far" else 50] += 100 * ("far" in rows)
+    X, centers, plain = frozen(X), Centers(points), Centers(points)
+    plain.screens = plain.in_groups = lambda _: False
+    assert centers.in_groups(X)
+    found, expected = centers.nearest(X), plain.nearest(X)
+    np.testing.assert_equal(found[:2], expected[:2])
+    np.testing.assert_array_equal(centers.labels(X), expected.labels)
+    assert (found.second <= expected.second).all()
+    np.testing.assert_allclose(found.second, expected.second, rtol=0.03, atol=0.01)
+    np.testing.assert_equal(centers.ranked(X, wanted), plain.ranked(X, wanted))
+    np.testing.assert_allclose(centers.hard_sums(X, weights).residuals, plain.hard_sums(X, weights).residuals)
+
+
+def test_a_far_centre_rules_out_groups():
+    X, points, _ = problem(2048, 16, 400, np.float32)
+    points[3] = 2**20
+    assert not Centers(points).in_groups(X)
+    check_ranked(Centers(points), X, 5)
+
+
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
 def test_screening_decides_near_ties_and_survives_outliers(scale):
     X, points, _ = problem(500, 96, 80, np.float64)
@@ -120,7 +172,7 @@ def test_blocks_of_any_dtype_and_order_hold_the_same_rows(n, d, stored):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -3e38])
 @pytest.mark.parametrize("row", [0, 17, 99])
-@pytest.mark.parametrize(("d", "k"), [(5, 6), (33, 50)])
+@pytest.mark.parametrize(("d", "k"), [(5, 6), (33, 50), (12, 300)])
 def test_unchecked_labels_give_way_to_any_bad_row(bad, row, d, k):
     X, points, _ = problem(100, d, k, np.float32)
     np.testing.assert_array_equal(
@@ -136,11 +188,11 @@ import hashlib, numpy as np
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import marked
-for d, k, share in (3, 5, 0), (19, 9, 0), (50, 37, 0), (23, 9, 0.2):
+for d, k, share in (3, 5, 0), (19, 9, 0), (50, 37, 0), (13, 300, 0), (23, 9, 0.2):
     X = frozen(np.random.default_rng(0).random((1001, d), np.float32))
     centers = Centers(X[:k].astype(float))
     X = marked(np.where(X < share, np.nan, X))
-    parts = *centers.nearest(X), *centers.hard_sums(X, None), *centers.fuzzy_sums(X, None, 1.7)
+    parts = *centers.nearest(X), *centers.ranked(X, 4), *centers.hard_sums(X, None), *centers.fuzzy_sums(X, None, 1.7)
     print([hashlib.sha256(np.array(part).tobytes()).hexdigest() for part in parts if part is not None])
 """
 
@@ -152,5 +204,5 @@ def test_avx2_and_avx512_give_the_same_bits(tmp_path):
         subprocess.run([sys.executable, "-c", DIGEST], env=os.environ | own, capture_output=True, check=True).stdout
         for own in (avx2, {})
     )
-    assert narrow.count(b"\n") == 4
+    assert narrow.count(b"\n") == 5
     assert narrow == broad

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels import adding, fuzzy, fuzzy_products, layouts, nearest, screening
+from peakmeans.kernels import adding, fuzzy, fuzzy_products, groups, layouts, nearest, ranking, screening
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import add_partial_rows, gaps_in
 from peakmeans.kernels.scans import suits_float32
@@ -87,6 +87,12 @@ class Centers:
         row_bytes = self.d * dtype.itemsize
         return row_bytes >= 48 and self.k >= 24 and self.k * row_bytes >= 3072
 
+    def in_groups(self, values: NDArray) -> bool:
+        """At these sizes, measuring one group of centres costs less than tracking the nearest of them all."""
+        # Few rows do not repay the layout. But the screen rounds otherwise, so their number must not decide for it.
+        pays = self.d <= 32 and self.k >= 96 + 8 * self.d and (len(values) >= 2048 or self.screens(values.dtype))
+        return pays and self._layout(layouts.for_groups, values.dtype) is not None
+
     def multiplies(self, dtype: np.dtype) -> bool:
         """From these sizes, fuzzy sums are quicker as matrix products."""
         return self.d * dtype.itemsize >= 64 and self.k >= 32
@@ -95,7 +101,10 @@ class Centers:
         """The labels of rows that may be anything; None unless all prove finite and of a size that squares well."""
         values = self._widened(values)
         found = _outputs(len(values), 0, values.dtype)
-        if self.screens(values.dtype):
+        grouped = self.in_groups(values)
+        if grouped and self._search_groups(values, found):
+            sound = True
+        elif self.screens(values.dtype) and not grouped:
             unit = self._layout(layouts.for_screening, values.dtype)[2]
             sound = 1e-9 < unit < 1e14 and self._screen(values, NO_WEIGHTS, found, NO_SUMS) == 0
         else:
@@ -111,9 +120,31 @@ class Centers:
         """Partial distances that are not `scaled` change by no more than the centres move, as bounds need."""
         values, n, gaps = self._widened(values), len(values), gaps_in(values)
         found = _outputs(n, n, values.dtype)
-        if gaps or not self.screens(values.dtype) or math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS)):
+        if gaps:
+            done = False
+        elif self.in_groups(values):
+            done = self._search_groups(values, found)
+        else:
+            done = self.screens(values.dtype) and not math.isnan(self._screen(values, NO_WEIGHTS, found, NO_SUMS))
+        if not done:
             nearest.find_nearest(values, self._layout(layouts.for_distances, values.dtype), *found, gaps, scaled)
         return Nearest(found.labels[:n], found.best[:n], found.second[:n])
+
+    def ranked(self, values: NDArray, n: int) -> tuple[NDArray, NDArray]:
+        """The labels of each row's n nearest centres, nearest first, and the squared distances: rows × n of each."""
+        values, gaps = self._widened(values), gaps_in(values)
+        found = np.empty((len(values), n), np.int32), np.empty((len(values), n), values.dtype)
+        if gaps:
+            done = False
+        elif self.in_groups(values):
+            described = self._layout(layouts.for_groups, values.dtype)
+            done = self.k >= 2 * n * layouts.GROUP and ranking.rank_in_groups(values, described, *found)
+        else:
+            screens = self.screens(values.dtype)
+            done = screens and ranking.rank_screened(values, self._layout(layouts.for_screening, values.dtype), *found)
+        if not done:
+            ranking.rank_all(values, self._layout(layouts.for_distances, values.dtype), *found, gaps)
+        return found
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
@@ -124,6 +155,8 @@ class Centers:
             fours, given = self._layout(layouts.for_distances, values.dtype), NO_LABELS if labels is None else labels
             objective = add_partial_rows(values, weights, given, fours, padded, table, by_feature)
             return self._sums(table, objective, by_feature)
+        if labels is None and self.in_groups(self._widened(values)):
+            labels = self.labels(values)
         if labels is not None:
             return self._sums(table, adding.add_rows(values, weights, labels, padded, table))
         values = self._widened(values)
@@ -183,6 +216,9 @@ class Centers:
             return values
         return frozen(values.astype(np.float64))
 
+    def _search_groups(self, values: NDArray, found: Nearest) -> bool:
+        return groups.find_nearest(values, self._layout(layouts.for_groups, values.dtype), *found)
+
     def _screen(self, values: NDArray, weights: NDArray, found: Nearest, sums: NDArray) -> float:
         described = self._layout(layouts.for_screening, values.dtype)
         padded = self._layout(layouts.like_table, np.float64) if sums.size else NO_SUMS
@@ -198,9 +234,9 @@ class Centers:
         return Sums(table[:, : self.d], table[:, -4], table[:, -3], objective, by_feature)
 
     def _layout(self, make: Callable[[NDArray], Any], dtype: Any) -> Any:
-        if (layout := self._layouts.get((make, dtype))) is None:
-            layout = self._layouts[make, dtype] = make(frozen(np.asarray(self.points, dtype, order="C")))
-        return layout
+        if (make, dtype) not in self._layouts:
+            self._layouts[make, dtype] = make(frozen(np.asarray(self.points, dtype, order="C")))
+        return self._layouts[make, dtype]
 
 
 def _within_float32(sums: Sums, n_rows: int) -> bool:

@@ -11,14 +11,22 @@ from peakmeans.kernels.compiling import frozen, kernel
 
 #: Directions are scaled to this length, so that they fit int16.
 LENGTH = 32_000.0
+#: The centres in a group of `groups.py`.
+GROUP = 16
+#: On its grid, the farthest centre is this many steps out. With a row at LENGTH, the squared distance fits int32.
+REACH = 12_000.0
 
 
 def in_fours(rows: NDArray, padding: float) -> NDArray:
     """Interleave the rows four at a time: the order in which the kernels read centres."""
+    return _interleaved(rows, 4, padding)
+
+
+def _interleaved(rows: NDArray, count: int, padding: float) -> NDArray:
     k, d = rows.shape
-    padded = np.full(((k + 3) // 4 * 4, d), padding, rows.dtype)
+    padded = np.full((-(-k // count) * count, d), padding, rows.dtype)
     padded[:k] = rows
-    return frozen(padded.reshape(-1, 4, d).transpose(0, 2, 1).copy())
+    return frozen(padded.reshape(-1, count, d).transpose(0, 2, 1).copy())
 
 
 def table_stride(d: int) -> int:
@@ -80,6 +88,36 @@ def for_screening(centres: NDArray) -> tuple[Any, ...]:
     doubt, terms = rounding * squares + 1e-35, np.empty((k, 4), np.float32)
     terms.T[:] = norms * (-2 / LENGTH**2), norms * (-2 * slack), squares - doubt, 2 * doubt
     return centres, origin, unit, fours.view(np.int32)[..., 0], terms
+
+
+def for_groups(centres: NDArray) -> tuple[Any, ...] | None:
+    """The centres, and how they lie on a grid of integers; None if no grid suits them.
+
+    That is: groups × features × GROUP, the grid's origin, its steps to a unit of length, the greatest error of a
+    distance in steps, −2 times the centres' places, and their squared lengths.
+    """
+    k, d = centres.shape
+    features, padded = centres.T.astype(np.float64, order="C"), -(-k // GROUP) * GROUP
+    origin = np.zeros(d + d % 2, centres.dtype)
+    origin[:d] = features.min(axis=1) / 2 + features.max(axis=1) / 2
+    offsets = features - origin[:d, None]
+    radius = float(np.einsum("ij,ij->j", offsets, offsets).max()) ** 0.5
+    if not 1e-9 < radius < 1e14:
+        return None
+    places = np.zeros((padded, len(origin)), np.int16)
+    places[:k, :d] = np.rint(offsets * (REACH / radius)).T
+    places[k:] = places[k - 1]
+    squares = np.einsum("ij,ij->i", places, places, dtype=np.int32)
+    slack = 1.01 * d**0.5 + 0.25  # Half a step in each feature, for the row and the centre; and float32's rounding.
+    # A few centres stand in for rows. A far centre can leave the grid too coarse to tell the others apart.
+    probes = slice(0, k, k // 7 + 1)
+    apart = np.sqrt(
+        squares[probes, None] + squares[:k] - 2 * np.einsum("ij,kj->ik", places[probes], places[:k], dtype=np.int32)
+    )
+    if (apart <= np.partition(apart, 1)[:, 1:2] + 2 * slack).sum(axis=1).mean() > 4 + k / 200:
+        return None
+    fours = in_fours((-2 * places).view(np.int32), 0)
+    return _interleaved(centres, GROUP, np.inf), origin, REACH / radius, slack, fours, squares
 
 
 def _middle(centres: NDArray) -> NDArray:

@@ -42,7 +42,7 @@ ROWS = 64
 
 
 @inlined
-def _squared_distance(values: NDArray, row: int, centres: NDArray, centre: int) -> float:
+def squared_distance(values: NDArray, row: int, centres: NDArray, centre: int) -> float:
     d, width = values.shape[1], lanes(values)
     x, v = min(row, len(values) - 1) * d, centre * d
     whole, sums = d & -width, fill(values, 0.0)
@@ -57,7 +57,7 @@ def _squared_distance(values: NDArray, row: int, centres: NDArray, centre: int) 
 
 
 @inlined
-def _quantize(
+def quantize(
     values: NDArray, start: int, origin: NDArray, unit: float, tile: NDArray, pairs: NDArray, lengths: NDArray
 ) -> float:
     """For ROWS rows: write the directions from the origin in pairs of int16, and the lengths. Return their sum.
@@ -87,28 +87,36 @@ def _quantize(
 
 
 @inlined
-def _products(values: NDArray, ahead: int, pairs: NDArray, fours: NDArray, products: NDArray) -> None:
+def four_products(pairs: NDArray, lane: int, fours: NDArray, four: int, sums: Any) -> Any:
+    """Add the products of a broad vector of rows with the centres `fours[four]` to four sums."""
+    count, (a, b, c, e) = fours.shape[1], sums
+    for pair in range(count):
+        keep_rolled()
+        x, centre = load_as(a, pairs, pair * ROWS + lane), 4 * (four * count + pair)
+        a = add_pair_products(a, x, item(fours, centre))
+        b = add_pair_products(b, x, item(fours, centre + 1))
+        c = add_pair_products(c, x, item(fours, centre + 2))
+        e = add_pair_products(e, x, item(fours, centre + 3))
+    return a, b, c, e
+
+
+@inlined
+def all_products(values: NDArray, ahead: int, pairs: NDArray, fours: NDArray, products: NDArray) -> None:
     """Of ROWS directions with every centre's. Meanwhile the rows from `ahead` arrive, a little at a time."""
-    count, d = fours.shape[1], values.shape[1]
+    d = values.shape[1]
     lines = -(-ROWS * d // (lanes(values) * len(fours)))
     for four in range(len(fours)):
         for line in range(four * lines, four * lines + lines):
             keep_rolled()
             prefetch(values, ahead * d + line * lanes(values))
         for lane in range(0, ROWS, lanes(broad(pairs))):
-            a = b = c = e = broad(pairs)
-            for pair in range(count):
-                keep_rolled()
-                x, centre = load_as(a, pairs, pair * ROWS + lane), 4 * (four * count + pair)
-                a = add_pair_products(a, x, item(fours, centre))
-                b = add_pair_products(b, x, item(fours, centre + 1))
-                c = add_pair_products(c, x, item(fours, centre + 2))
-                e = add_pair_products(e, x, item(fours, centre + 3))
-            store_four(products, 4 * four * ROWS + lane, np.intp(ROWS), (a, b, c, e))
+            zero = broad(pairs)
+            found = four_products(pairs, lane, fours, four, (zero, zero, zero, zero))
+            store_four(products, 4 * four * ROWS + lane, np.intp(ROWS), found)
 
 
 @inlined
-def _lower_bound(products: NDArray, lane: int, length: Any, terms: NDArray, centre: int) -> Any:
+def lower_bound(products: NDArray, lane: int, length: Any, terms: NDArray, centre: int) -> Any:
     """Of ‖v‖² − 2 x·v."""
     product = load_as(length, products, centre * ROWS + lane)
     slope = fma(product, item(terms, 4 * centre), item(terms, 4 * centre + 1))
@@ -129,7 +137,7 @@ def _decide(
     label, least, rest = fill(length, 0.0), fill(length, np.inf), fill(length, np.inf)
     for centre in range(len(centres)):
         keep_rolled()
-        label, least, rest = rank(_lower_bound(products, lane, length, terms, centre), centre, label, least, rest)
+        label, least, rest = rank(lower_bound(products, lane, length, terms, centre), centre, label, least, rest)
     store(labels, lane, label)
     for at in range(lane, lane + lanes(length)):
         keep_rolled()
@@ -139,15 +147,15 @@ def _decide(
     if bits(rest <= ceiling):
         rest = fill(length, np.inf)
         for centre in range(len(centres)):
-            lower = _lower_bound(products, lane, length, terms, centre)
+            lower = lower_bound(products, lane, length, terms, centre)
             rest = minimum(select(lower > ceiling, lower, np.inf), rest)
             open_lanes = bits(lower <= ceiling) & bits(label != centre)
             while open_lanes:
                 row = np.uintp(lane + trailing_zeros(open_lanes))
                 open_lanes &= open_lanes - 1
                 if best[row] < 0:
-                    best[row] = _squared_distance(values, start + np.intp(row), centres, np.intp(labels[row]))
-                distance = _squared_distance(values, start + np.intp(row), centres, centre)
+                    best[row] = squared_distance(values, start + np.intp(row), centres, np.intp(labels[row]))
+                distance = squared_distance(values, start + np.intp(row), centres, centre)
                 second[row] = min(second[row], max(best[row], distance))
                 if distance < best[row] or (distance == best[row] and centre < labels[row]):
                     labels[row], best[row] = centre, distance
@@ -170,9 +178,9 @@ def screen(values: NDArray, weights: NDArray, described: Any, found: Any, padded
     best, second, error = exact[:ROWS], exact[ROWS:], 0.0
     for start in range(0, len(values), ROWS):
         count = min(ROWS, len(values) - start)
-        if not _quantize(values, start, origin, unit, tile, pairs, room[0]) < np.inf:
+        if not quantize(values, start, origin, unit, tile, pairs, room[0]) < np.inf:
             return np.nan
-        _products(values, start + ROWS, pairs, fours, products)
+        all_products(values, start + ROWS, pairs, fours, products)
         for lane in range(0, ROWS, lanes(values)):
             store(best, lane, fill(values, -1.0))
             store(second, lane, fill(values, np.inf))
@@ -182,7 +190,7 @@ def screen(values: NDArray, weights: NDArray, described: Any, found: Any, padded
             store(all_labels, start + lane, load(labels, lane))
         for lane in range(count * (all_best.size > 0)):
             row, own = np.uintp(start + lane), np.intp(item(labels, lane))
-            all_best[row] = least = _squared_distance(values, start + lane, centres, own)
+            all_best[row] = least = squared_distance(values, start + lane, centres, own)
             all_second[row] = max(least, min(item(second, lane), item(room[1], lane) * unit * unit))
         if sums.size:
             error += add_residuals(values, weights, start, start + count, labels, padded, sums)

@@ -45,6 +45,13 @@ broad, half_broad = _zeros(4), _zeros(2)
 
 
 @intrinsic
+def sixteen(_: Any, like: Any) -> Any:
+    """That many zeros, in the dtype of an array or vector."""
+    kind = Vector(like.dtype, 16)
+    return emit(kind, [like], lambda e: e.context.get_constant_null(kind))
+
+
+@intrinsic
 def item(_: Any, array: Any, offset: Any) -> Any:
     """One element. Wherever a number meets a vector, it stands for every lane."""
     return emit(array.dtype, [array, offset], lambda e: e.builder.extract_element(e.load(0, e.scalar(1), 1), INT32(0)))
@@ -135,18 +142,30 @@ def bits(_: Any, mask: Any) -> Any:
     )
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, by halves."""
+def _is_integer(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
 
+
+def _sum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(a, b) if _is_integer(a) else builder.fadd(a, b)
+
+
+def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select((builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered)("<", a, b), a, b)
+
+
+def _by_halves(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def body(e: Emitter) -> Any:
         value = e.values[0]
         while (half := value.type.count // 2) > 0:
-            low, high = (e.shuffle(value, value, range(start, start + half)) for start in (0, half))
-            value = e.builder.fadd(low, high)
+            value = combine(e.builder, *(e.shuffle(value, value, range(start, start + half)) for start in (0, half)))
         return e.builder.extract_element(value, INT32(0))
 
-    return emit(vector.dtype, [vector], body)
+    return intrinsic(lambda _, vector: emit(vector.dtype, [vector], body))
+
+
+#: The sum of the lanes, and the least of them.
+total, smallest = _by_halves(_sum), _by_halves(_lesser)
 
 
 @intrinsic
@@ -203,7 +222,7 @@ def maximum(left: Any, right: Any) -> Any:
     """Lane-wise, in kernels only; `right` where either is NaN."""
 
 
-_define(operator.add, lambda builder, a, b: builder.fadd(a, b))
+_define(operator.add, _sum)
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
@@ -212,5 +231,5 @@ _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), comp
 _define(operator.ne, lambda builder, a, b: builder.fcmp_unordered("!=", a, b), compares=True)
 # Unlike Python's, it is true where either is NaN: the opposite of `>`.
 _define(operator.le, lambda builder, a, b: builder.fcmp_unordered("<=", a, b), compares=True)
-_define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(minimum, _lesser)
 _define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
