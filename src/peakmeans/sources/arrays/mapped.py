@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import math
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,16 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError, ReadError
-from peakmeans.sources.arrays.decoding import Decoder, plain_decoder
+from peakmeans.sources.arrays.decoding import Decoder, check_real, plain_decoder
 from peakmeans.sources.arrays.memory import open_array
 from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
-from peakmeans.sources.layout import extent, free_grid, regions
+from peakmeans.sources.layout import extent, free_grid, overlap, regions, spans, within
 from peakmeans.sources.options import Options
 from peakmeans.sources.storage.files import Files
 from peakmeans.sources.storage.location import Location, RangedFile
 
 # joblib turns the arrays of a parallel search into memory maps, and scorers expect NumPy results.
 LARGEST_EAGER_BYTES = 2**28
+CONCURRENT_HEADERS = 16
 
 
 @dataclass(frozen=True)
@@ -62,23 +66,56 @@ class StoredArray:
 
 
 class MappedPartition(Partition):
-    def __init__(self, region: Region, array: StoredArray, decoder: Decoder) -> None:
-        self.region, self.array, self.decoder = region, array, decoder
+    def __init__(self, region: Region, parts: list[tuple[StoredArray, Region]], decoder: Decoder) -> None:
+        self.region, self.parts, self.decoder = region, parts, decoder
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
-        with self.array.location.reading():
-            block = self.array.read(self.decoder.selection(self.region))
-        return self.decoder.rows(block)
+        # `nodata` is compared in the type that it was stored in.
+        for _, parts in itertools.groupby(self.parts, lambda part: part[0].dtype):
+            blocks = []
+            for array, selection in parts:
+                with array.location.reading():
+                    block = array.read(selection)
+                    # Each map holds a file open, and a partition may span thousands.
+                    blocks.append(block.copy() if self.parts[1:] else block)
+            yield from self.decoder.rows(np.concatenate(blocks) if blocks[1:] else blocks[0])
 
 
 class MappedSource(Source):
-    def __init__(self, array: StoredArray, options: Options) -> None:
-        self.name, self.locations = array.location.name, (array.location,)
-        decoder = plain_decoder(self.name, array.shape, array.dtype, options)
+    """Arrays joined along their first axis, and cut as if they were one."""
+
+    def __init__(self, arrays: Sequence[StoredArray], options: Options, files: Files | None = None) -> None:
+        first, self._files = arrays[0], files
+        self.name = files.given.name if files else first.location.name
+        self.locations = files.locations if files else (first.location,)
+        whole = (sum(array.shape[0] for array in arrays), *first.shape[1:]) if arrays[1:] else first.shape
+        dtype = np.result_type(*{array.dtype for array in arrays})
+        decoder = plain_decoder(self.name, whole, dtype, options)
+        if arrays[1:] and 0 in decoder.axes:
+            raise InputError(
+                f"The files of {self.name} are joined along their first axis, so that cannot hold the features. "
+                "Check `feature_dim`, or save the arrays with their rows first."
+            )
         self.selection, self.dtype = decoder.features, decoder.dtype
-        shape = decoder.row_axes(array.shape)
+        shape, places = decoder.row_axes(whole), spans(array.shape[0] for array in arrays)
         self.grid = free_grid(shape, rows_per_partition(math.prod(shape), self.n_features, self.dtype))
-        self.partitions = [MappedPartition(region, array, decoder) for region in regions(self.grid)]
+        self.partitions = [
+            MappedPartition(region, list(_parts(arrays, places, decoder.selection(region))), decoder)
+            for region in regions(self.grid)
+        ]
+
+    def fingerprint(self) -> str:
+        return self._files.fingerprint() if self._files else super().fingerprint()
+
+
+def _parts(
+    arrays: Sequence[StoredArray], places: list[slice], selection: Region
+) -> Iterator[tuple[StoredArray, Region]]:
+    """The arrays that hold a selection of the joined array, each with its own share."""
+    first = bisect.bisect_right(places, selection[0].start, key=lambda place: place.stop)
+    stop = bisect.bisect_left(places, selection[0].stop, key=lambda place: place.start)
+    for array, place in zip(arrays[first:stop], places[first:stop], strict=True):
+        yield array, within(overlap(selection[:1], (place,)), (place,)) + selection[1:]
 
 
 def open_memmap(values: np.memmap, options: Options) -> Source:
@@ -92,15 +129,27 @@ def open_memmap(values: np.memmap, options: Options) -> Source:
     # A view keeps its parent's `offset`, so its own is found from the addresses.
     offset = whole.offset + values.ctypes.data - whole.ctypes.data
     array = StoredArray(Location(whole.filename), offset, values.shape, values.strides, values.dtype)
-    source = MappedSource(array, options)
+    source = MappedSource([array], options)
     source.in_memory = values.nbytes <= LARGEST_EAGER_BYTES
     return source
 
 
 def open_npy(files: Files, options: Options) -> Source:
-    location, *others = files.each()
-    if others:
-        raise InputError(f"{files.given.name} holds {len(others) + 1} .npy files. Give the path of one.")
+    with ThreadPoolExecutor(1 if files.given.is_local else CONCURRENT_HEADERS) as pool:
+        arrays = list(pool.map(_npy_array, files.each()))
+    first, *others = [array for array in arrays if array.shape[:1] != (0,)] or arrays[:1]
+    for array in (first, *others):
+        check_real(array.dtype, array.location.name)
+    for array in others:
+        if array.shape[1:] != first.shape[1:] or not (array.shape and first.shape):
+            raise InputError(
+                f"{array.location.name} has the shape {array.shape}, and {first.location.name} has {first.shape}. "
+                "Shards may differ only in their first length. Give a glob or a list of those that belong together."
+            )
+    return MappedSource([first, *others], options, files if arrays[1:] else None)
+
+
+def _npy_array(location: Location) -> StoredArray:
     with location.reading(), location.open() as file:
         short = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
@@ -111,4 +160,4 @@ def open_npy(files: Files, options: Options) -> Source:
     strides = tuple(
         dtype.itemsize * math.prod(shape[:axis] if fortran_order else shape[axis + 1 :]) for axis in range(len(shape))
     )
-    return MappedSource(StoredArray(location, offset, shape, strides, dtype), options)
+    return StoredArray(location, offset, shape, strides, dtype)
