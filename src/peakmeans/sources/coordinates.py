@@ -5,7 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from peakmeans.errors import InputError
+
 CLUSTER_DIM = "cluster"
+RANK_DIM = "rank"
+
+
+def last_dim(field: str) -> str:
+    """Of a result that has several values for each row."""
+    return RANK_DIM if field.startswith("nearest_") else CLUSTER_DIM
+
+
+def taken_dimension(dim: str) -> InputError:
+    return InputError(f"The data has a dimension called {dim!r}, a name that these results need. Rename it.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,12 +31,17 @@ class Coordinates:
     def wrap(self, result: Any, name: str) -> Any:
         import xarray as xr
 
-        dims = (*self.dims, CLUSTER_DIM)[: result.ndim]
+        dims = (*self.dims, last_dim(name))[: result.ndim]
         attrs = {**self.frame.attrs, **self.attrs}
-        if name == "label":
+        if name.endswith("label"):
             # rioxarray reads this. With _FillValue, xarray would load saved labels as floats.
             attrs["nodata"] = -1
-        array = xr.DataArray(result, dims=dims, coords=self.frame.coords, name=name, attrs=attrs)
+        frame = self.frame
         if result.ndim > len(self.dims):
-            return array.assign_coords({CLUSTER_DIM: range(result.shape[-1])})
+            if dims[-1] in self.dims:
+                raise taken_dimension(dims[-1])
+            frame = frame.rename({dims[-1]: f"input_{dims[-1]}"}) if dims[-1] in frame.coords else frame
+        array = xr.DataArray(result, dims=dims, coords=frame.coords, name=name, attrs=attrs)
+        if result.ndim > len(self.dims):
+            return array.assign_coords({dims[-1]: range(result.shape[-1])})
         return array
