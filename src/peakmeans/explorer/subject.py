@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,6 +25,7 @@ from peakmeans.sources.storage.secrets import without_credentials
 #: Those of a drawing, and of `peakmeans generate --classes`.
 CLASS_COLUMNS = (CLASS, "class_id")
 #: The arguments of `open_dataset` that take several names.
+PUBLIC_OPTIONS = inspect.signature(pm.open_dataset).parameters
 LISTS = ("columns", "keep")
 
 
@@ -114,7 +116,7 @@ def opened(source: Any, options: dict[str, Any] | None = None, class_column: str
 
         data = apart_from(data, class_column)
     source, options = data.opened_as or (None, {})
-    options = {name: value for name, value in options.items() if value is not None}
+    options = {name: value for name, value in options.items() if value is not None and name in PUBLIC_OPTIONS}
     options |= {name: np.ravel(np.array(options[name], object)).tolist() for name in LISTS if name in options}
     preview = pm.preview(data, classes=class_column)
     path = stored_name(source) if isinstance(source, str | os.PathLike) else None
