@@ -48,3 +48,19 @@ def test_smoothing_a_table_is_refused_before_the_fit(cli, customers, monkeypatch
     monkeypatch.setattr(pm.KMeans, "fit", lambda *_: pytest.fail("It began to fit."))
     ending = cli("fit customers.parquet -k 3 --smooth 1 --out out")
     assert ending.status and "--smooth needs one grid" in ending.err
+
+
+def test_nearest_reaches_the_labels(cli):
+    IMAGE.to_zarr("in.zarr", consolidated=False)
+    assert cli("fit in.zarr -k 3 --nearest 2 --out out").status == 0
+    assert cli("predict out in.zarr --nearest 2 --out again.nc").status == 0
+    expected, _ = pm.load("out/model.pkm").nearest(IMAGE, 2)
+    for path in ("out/labels.zarr", "again.nc"):
+        assert_array_equal(xr.load_dataset(path).nearest_label.transpose(..., "rank"), expected)
+
+
+@pytest.mark.parametrize("command", ["fit -k 3", "sweep -k 3..6"])
+def test_too_many_nearest_centres_are_refused_before_the_fit(cli, customers, monkeypatch, command):
+    monkeypatch.setattr("peakmeans.estimators.base.fit", lambda *_: pytest.fail("It began to fit."))
+    ending = cli(f"{command} customers.parquet --nearest 4 --out out")
+    assert ending.status and "--nearest counts centres: a whole number from 1 to 3" in ending.err

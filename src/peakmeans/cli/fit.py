@@ -21,7 +21,7 @@ def fit(
     """Cluster DATA, and save its labels and the model."""
     dataset = estimating.open(reading, data)
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
-    check_labelling(dataset, labelling)
+    check_labelling(dataset, labelling, n_clusters)
     model = estimating.estimator(n_clusters, data, reading)
     with running.working():
         began = time.perf_counter()

@@ -224,6 +224,7 @@ class Labelling:
 
     memberships: Annotated[bool, Option("--memberships", help="Also write each row's k memberships.")] = False
     distances: Annotated[bool, Option("--distances", help="Also write each row's distance to its centre.")] = False
+    nearest: Annotated[int | None, _text("N", "Also write each row's N nearest centres, and the distances.")] = None
     format: Annotated[
         FormatName | None, Option(help="Of the labels. By default the input's own kind; Parquet for any table.")
     ] = None

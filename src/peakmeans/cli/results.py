@@ -105,7 +105,7 @@ class ResultFolder:
     def put_model(self, model: Any, data: "Dataset", labelling: Labelling) -> None:
         from peakmeans.outputs.ownership import MODEL
 
-        suffix = check_labelling(data, labelling).suffixes[0]
+        suffix = check_labelling(data, labelling, model.model_.n_clusters).suffixes[0]
         model.write(data, self.file("labels", f"labels{suffix}"), **vars(labelling))
         model.save(self.file("model", MODEL))
 
@@ -115,10 +115,13 @@ class ResultFolder:
         self.put(role, f"{role}.csv", csv_bytes(frame))
 
 
-def check_labelling(data: "Dataset", labelling: Labelling) -> Format:
+def check_labelling(data: "Dataset", labelling: Labelling, n_clusters: int) -> Format:
     """The format of the labels. Call it before a fit too, so that the fit is not lost to an unsuitable option."""
+    from peakmeans.outputs.labeller import check_nearest
     from peakmeans.outputs.smoothing import smoothing_radii
 
+    if (nearest := vars(labelling).get("nearest")) is not None and n_clusters > 0:
+        check_nearest(nearest, n_clusters)
     smoothing_radii(data.source, vars(labelling).get("smooth"))
     options = given_options(partition_by_label=labelling.partition_by_label)
     format = WRITERS[choose_format(data.source, labelling.format, options)]

@@ -44,7 +44,7 @@ def sweep(
     """
     counts, dataset = values.whole_numbers(n_clusters, "-k"), estimating.open(reading, data)
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
-    results.check_labelling(dataset, labelling)
+    results.check_labelling(dataset, labelling, min(counts))
     estimator = estimating.estimator(max(counts), data, reading)
     from peakmeans.experiments import sweep as experiment
 

@@ -19,7 +19,7 @@ COMPILING = "Compiling kernels for this machine. They are kept, so later runs st
 #: How the library's messages name the arguments that are options here: in backticks, with or without a value.
 ARGUMENTS = (
     *("overwrite", "columns", "keep", "weights", "variable", "feature_dim", "nodata", "separator", "header", "mask"),
-    *("storage_options", "metric", "max_iter", "tol", "missing", "prepare", "smooth", "format"),
+    *("storage_options", "metric", "max_iter", "tol", "missing", "prepare", "smooth", "nearest", "format"),
 )
 ARGUMENT = re.compile(rf"`({'|'.join(ARGUMENTS)})(?:=([^`]+))?`")
 

@@ -279,6 +279,35 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         return self._per_row(X, "distances")
 
+    def nearest(self, X: Any, n: int) -> tuple[Any, Any]:
+        """Each row's n nearest centres, nearest first. It is exact, and makes no rows × clusters matrix.
+
+        Parameters
+        ----------
+        X : array-like, frame, path or Dataset
+            The rows: anything that `open_dataset` reads, or what it returned.
+        n : int
+            How many centres to give for each row: at most `n_clusters`, and at most 1,024.
+
+        Returns
+        -------
+        labels : ndarray, Dask array or DataArray
+            Rows × n, with -1 for a row that is skipped. It is lazy unless the data is in memory.
+        distances : ndarray, Dask array or DataArray
+            To those centres, in the metric and not squared, with NaN for a row that is skipped.
+
+        Examples
+        --------
+        >>> import peakmeans as pm
+        >>> X = [[0.0], [10.0], [20.0]]
+        >>> labels, distances = pm.KMeans(3, init=X).fit(X).nearest([[13.0]], 2)
+        >>> labels.tolist(), distances.tolist()
+        ([[1, 2]], [[3.0, 7.0]])
+        """
+        model, data = self._open(X)
+        labels, distances = Labeller(model, data.source.dtype, ()).with_nearest(n, "n").each_per_row(data)
+        return labels, distances
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The negative of the objective on `X`.
 
@@ -375,6 +404,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         *,
         memberships: bool = False,
         distances: bool = False,
+        nearest: int | None = None,
         smooth: int = 0,
         overwrite: bool = False,
         **options: Any,
@@ -391,6 +421,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             Also write each row's membership of each cluster.
         distances : bool, default False
             Also write each row's distance to its centre.
+        nearest : int, optional
+            Also write the labels of each row's n nearest centres and the distances to them, nearest first.
         smooth : int, default 0
             On a grid, first weigh each cell by its neighbours within this many cells, at most 10.
         overwrite : bool, default False
@@ -416,6 +448,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         model, data = self._open(X)
         wanted = ("label", *["membership"] * bool(memberships), *["distance"] * bool(distances))
         labeller = Labeller(model, data.source.dtype, wanted)
+        labeller = labeller if nearest is None else labeller.with_nearest(nearest, "nearest")
         return write_labels(data, labeller, path, smooth=smooth, overwrite=overwrite, **options)
 
     def unstack_centers(self) -> Any:

@@ -18,6 +18,8 @@ from peakmeans.features.schema import Schema, check_array
 from peakmeans.kernels.centers import Centers, Sums
 from peakmeans.statistics.totals import SumsOf
 
+STRIP_DISTANCES = 2**18
+
 
 @dataclass(frozen=True, eq=False)
 class Model(ABC):
@@ -60,7 +62,7 @@ class Model(ABC):
 
         A model that overrides `labels` gets no short cut unless it overrides this too.
         """
-        return self.centers.unchecked_labels(rows) if type(self).labels is Model.labels else None
+        return self.centers.unchecked_labels(rows) if self.labels_by_nearest else None
 
     def memberships(self, values: NDArray) -> NDArray:
         return self.labels(values)[:, None] == np.arange(self.n_clusters)
@@ -78,6 +80,24 @@ class Model(ABC):
         if "distances" in wanted:
             found["distances"] = space.distance(self.centers.distances(values))
         return found
+
+    def nearest(self, values: NDArray, n: int) -> dict[str, NDArray]:
+        """The labels of each row's n nearest centres and the distances to them, nearest first."""
+        if self.labels_by_nearest:
+            labels, squares = self.centers.ranked(values, n)
+            return {"nearest_label": labels, "nearest_distance": self.schema.space.distance(np.sqrt(squares))}
+        # A method that labels in its own way may measure in its own way too.
+        found, step = [], max(1, STRIP_DISTANCES // self.n_clusters)
+        for start in range(0, max(len(values), 1), step):
+            every = self.results(values[start : start + step], ["distances"])["distances"]
+            order = np.argsort(every, kind="stable")[:, :n]
+            found.append((order.astype(np.int32), np.take_along_axis(every, order, axis=1)))
+        labels, distances = map(np.concatenate, zip(*found, strict=True))
+        return {"nearest_label": labels, "nearest_distance": distances}
+
+    @property
+    def labels_by_nearest(self) -> bool:
+        return type(self).labels is Model.labels
 
     def membership_sums(self, block: Block) -> NDArray:
         """For the fuzzy validity indices of a soft model: Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d."""

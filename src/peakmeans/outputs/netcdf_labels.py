@@ -19,13 +19,14 @@ from peakmeans.outputs.results import (
     output_coordinates,
     output_names,
     plain_dtype,
+    reserved_names,
     row_dims,
     with_carried,
 )
 from peakmeans.outputs.spool import Spool, local_file
 from peakmeans.outputs.zarr_units import output_chunks
 from peakmeans.sources.base import Region, Source
-from peakmeans.sources.coordinates import CLUSTER_DIM
+from peakmeans.sources.coordinates import last_dim
 from peakmeans.sources.extras import require
 from peakmeans.sources.layout import cuts
 from peakmeans.sources.scheduler import compute
@@ -56,7 +57,7 @@ class NetcdfWriter(Writer):
         super().__init__(stage, scratch, source, labeller)
         self.spool, fields = Spool(scratch, labeller), list(source.carried_schema or ())
         legal = (re.sub(r"^\W|[/\x00-\x1f]|\s$", "_", field.name) or "_" for field in fields)
-        names = output_names(legal, [*labeller.fields, CLUSTER_DIM, *row_dims(source)])
+        names = output_names(legal, [*reserved_names(labeller), *row_dims(source)])
         self.carried = {name: plain_dtype(field, "NetCDF") for name, field in zip(names, fields, strict=True)}
 
     def write(self, number: int, region: Region, stream: Iterable[Labelled]) -> None:
@@ -81,10 +82,8 @@ class NetcdfWriter(Writer):
 
     def _write_coordinates(self, path: str, source: Source) -> dict[str, Any]:
         """Returns the attributes that tie a variable to them."""
-        frame, attrs = output_coordinates(source, self.labeller.fields)
-        for field in self.labeller.fields:
-            for length in self.labeller.layout(field)[1]:
-                frame = frame.assign_coords({self._leading_dim(length): np.arange(length, dtype=np.int32)})
+        frame, attrs = output_coordinates(source, self.labeller)
+        frame = frame.assign_coords({dim: np.arange(n, dtype=np.int32) for dim, n in self.labeller.last_dims.items()})
         frame = frame.copy()
         frame.attrs = _storable(frame.attrs)
         for name, variable in frame.variables.items():
@@ -94,9 +93,6 @@ class NetcdfWriter(Writer):
         # Only this process may open the file.
         compute(frame.to_netcdf(path, engine="h5netcdf", compute=False), here=True)
         return _storable(attrs)
-
-    def _leading_dim(self, length: int) -> str:
-        return CLUSTER_DIM if length == self.labeller.model.n_clusters else "rank"
 
     def _create_variables(
         self, file: Any, dims: tuple[str, ...], chunks: tuple[int, ...], attrs: dict[str, Any]
@@ -108,7 +104,7 @@ class NetcdfWriter(Writer):
             own = {"fillvalue": np.nan} if dtype.kind == "f" else {"fillvalue": -1, "compression": "gzip"}
             own |= {} if dtype.kind == "f" else {"compression_opts": 1, "shuffle": True}
             # Clusters go first, since GDAL takes the last two dimensions for y and x.
-            axes, sides = (*map(self._leading_dim, tail), *dims), (1,) * len(tail) + chunks
+            axes, sides = (last_dim(name),) * len(tail) + dims, (1,) * len(tail) + chunks
             variables[name] = file.create_variable(name, axes, dtype, chunks=sides, **own)
             variables[name].attrs.update(attrs)
         for name, dtype in self.carried.items():

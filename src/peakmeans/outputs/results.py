@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Region, Source
-from peakmeans.sources.coordinates import CLUSTER_DIM
+from peakmeans.sources.coordinates import CLUSTER_DIM, taken_dimension
 from peakmeans.sources.layout import extent, free_grid, regions
 
 if TYPE_CHECKING:
@@ -147,16 +147,23 @@ def output_names(inputs: Iterable[str], reserved: Iterable[str]) -> list[str]:
     return names
 
 
-def output_coordinates(source: Source, fields: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+def reserved_names(labeller: Labeller) -> list[str]:
+    """In a format of arrays."""
+    return [*labeller.fields, CLUSTER_DIM, *labeller.last_dims]
+
+
+def output_coordinates(source: Source, labeller: Labeller) -> tuple[Any, dict[str, Any]]:
     """An xarray Dataset of the coordinates to write, and the attributes that tie a variable to them."""
     import xarray as xr
 
     if source.coordinates is None:
         return xr.Dataset(), {}
+    for dim in labeller.last_dims.keys() & source.coordinates.dims:
+        raise taken_dimension(dim)
     # The input's codecs may be of another format.
     frame = source.coordinates.frame.drop_encoding()
     frame = frame.reset_index([dim for dim in frame.dims if dim in frame.xindexes and frame.xindexes.is_multi(dim)])
-    frame = frame.rename({name: f"input_{name}" for name in frame.coords if name in (*fields, CLUSTER_DIM)})
+    frame = frame.rename({name: f"input_{name}" for name in frame.coords if name in reserved_names(labeller)})
     big = {name: coord.variable.chunk("auto") for name, coord in frame.coords.items() if coord.ndim > 1}
     others = " ".join(str(name) for name in frame.coords if name not in frame.dims)
     return frame.assign_coords(big), source.coordinates.attrs | ({"coordinates": others} if others else {})
