@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,11 @@ from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import RowsWithGaps, count_gaps, gaps_in
 from peakmeans.kernels.scans import FLOAT32_RANGE, keep_rows, magnitude, suits_float32
+from peakmeans.kernels.sparse import arrays
+from peakmeans.kernels.sparse_scans import OUT_OF_RANGE, REPEATED, check_indices
 from peakmeans.kernels.tiles import transpose
 from peakmeans.sources.base import Region
+from peakmeans.sparse_rows import SparseRows, is_sparse
 
 #: Sums of the squares of larger values overflow.
 FLOAT64_LIMIT = 1e140
@@ -31,15 +34,22 @@ class View(Protocol):
     def partial(self) -> bool:
         """Whether it takes rows with gaps, which are otherwise skipped."""
 
-    def __call__(self, values: NDArray, out: NDArray, /) -> object:
-        """Write the mapped rows to `out`, with NaN for a row that has no place in that space."""
+    @property
+    def keeps_zeros(self) -> bool:
+        """Whether it takes sparse rows, and leaves them sparse."""
+
+    def __call__(self, values: NDArray, out: Any, /) -> Any:
+        """Write the mapped rows to `out`, with NaN for a row that has no place in that space.
+
+        Sparse rows have no `out`, and are returned.
+        """
 
 
 @dataclass(frozen=True)
 class WithGaps:
     """The view that keeps rows with gaps, and changes nothing."""
 
-    overflows_float32, partial = False, True
+    overflows_float32, partial, keeps_zeros = False, True, False
 
     def __call__(self, values: NDArray, out: NDArray, /) -> None:
         out[:] = values
@@ -50,11 +60,17 @@ def unmapped(view: View | None) -> View | None:
     return WithGaps() if view is not None and view.partial else None
 
 
+def needs_dense(view: View | None) -> bool:
+    """Whether sparse rows must be made dense before they are prepared for this view."""
+    return view is not None and not view.keeps_zeros
+
+
 @dataclass(slots=True)
 class Block:
     """The usable rows of one piece of a partition."""
 
     #: float32 or float64, C-contiguous and read-only; finite, unless it is `RowsWithGaps`. It may have no rows.
+    #: It may be `SparseRows`, in which no row has a feature twice.
     values: NDArray
     #: float64 and not negative; None where every row weighs 1.
     weights: NDArray | None = None
@@ -101,6 +117,8 @@ class Block:
             usable = self.usable.copy()
             usable[self.usable] = keep
         weights = None if self.weights is None else frozen(self.weights[keep])
+        if is_sparse(self.values):
+            return replace(self, values=self.values[keep], weights=weights, usable=usable)
         count = np.count_nonzero(keep)
         if in_place and self.scratch is not None and count > 0.9 * len(keep):
             out = self.scratch[:count]
@@ -121,6 +139,8 @@ class Block:
             return self
         if view.overflows_float32 and self.values.dtype == np.float32:
             return replace(self, values=frozen(self.values.astype(np.float64)), scratch=None).through(view)
+        if is_sparse(self.values):
+            return _finite_rows(replace(self, values=view(self.values, None)))
         out = np.empty_like(self.values) if self.scratch is None else self.scratch
         view(self.values, out)
         block = replace(self, values=frozen(out), scratch=out)
@@ -147,10 +167,13 @@ def prepare(
 ) -> Block:
     """Widen stored rows, and set aside those with a missing or non-finite value or weight.
 
-    With `partial`, a row is kept if it has any value.
+    With `partial`, a row is kept if it has any value. Sparse rows stay sparse, and cannot be `partial`.
     """
-    rows = contiguous(values, dtype)
-    block = Block(frozen(rows), scratch=rows if disposable or not np.may_share_memory(rows, values) else None)
+    if isinstance(values, SparseRows):
+        block = Block(_sound(values.astype(dtype)))
+    else:
+        rows = contiguous(values, dtype)
+        block = Block(frozen(rows), scratch=rows if disposable or not np.may_share_memory(rows, values) else None)
     if weights is not None:
         if hasattr(weights, "mask"):
             weights = np.ma.filled(weights.astype(np.float64), np.nan)
@@ -158,9 +181,45 @@ def prepare(
         if (lowest := np.fmin.reduce(block.weights, initial=0)) < 0:
             raise InputError(f"A weight is negative ({lowest:g}). Weights must be zero or more.")
         block = block.only(np.isfinite(block.weights), in_place=True)
+    if is_sparse(values):
+        return _finite_rows(block, counted=True)
     if np.isnan(size := magnitude(block.values)):
         block, size = _without_unusable(block, partial)
     return _in_safe_dtype(block, size)
+
+
+def _sound(rows: SparseRows) -> Any:
+    """The rows with the values that they store for one feature added up, as SciPy reads them."""
+    verdict = check_indices(arrays(rows), rows.width)
+    if verdict == OUT_OF_RANGE:
+        raise InputError("The sparse matrix is damaged: its indices point outside it. Its check_format() tells how.")
+    if verdict != REPEATED:
+        return rows
+    matrix = rows.to_scipy().copy()
+    matrix.sum_duplicates()
+    return replace(SparseRows.of(matrix), blank=rows.blank)
+
+
+def _finite_rows(block: Block, counted: bool = False) -> Block:
+    """Set aside the sparse rows that lack a value. If they are `counted`, the block says what they lack."""
+    rows: Any = block.values
+    if np.isnan(size := magnitude(frozen(rows.data[None]))) or rows.blank is not None:
+        blank = np.zeros(len(rows), bool) if rows.blank is None else rows.blank
+        absent = ~np.isfinite(rows.data) & ~np.repeat(blank, np.diff(rows.indptr))
+        lacking = rows.row_sums(absent.astype(np.int32))
+        if counted:
+            block.missing = np.bincount(rows.indices[absent], minlength=rows.width) + np.count_nonzero(blank)
+            incomplete = (lacking > 0) & (lacking < rows.width)
+            block.n_incomplete = int(
+                np.count_nonzero(incomplete if block.weights is None else block.weights[incomplete])
+            )
+        block = block.only(~blank & (lacking == 0))
+        rows = block.values
+        size = magnitude(frozen(rows.data[None]))
+    _check_magnitude(rows.data, size)
+    if size and not FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1]:
+        block.values = rows.astype(np.float64)
+    return block
 
 
 def _without_unusable(block: Block, partial: bool) -> tuple[Block, float]:
@@ -181,7 +240,8 @@ def _without_unusable(block: Block, partial: bool) -> tuple[Block, float]:
 
 
 def contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
-    if values.flags.c_contiguous or values.strides[0] != values.itemsize:
+    """Dense rows in C order."""
+    if is_sparse(values) or values.flags.c_contiguous or values.strides[0] != values.itemsize:
         return np.ascontiguousarray(values, dtype)
     rows = np.empty(values.shape, dtype)
     step = max(256, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
@@ -190,13 +250,17 @@ def contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
     return rows
 
 
-def _in_safe_dtype(block: Block, size: float) -> Block:
+def _check_magnitude(values: NDArray, size: float) -> None:
     if size > FLOAT64_LIMIT:
-        largest = np.nanmax(np.abs(np.asarray(block.values)))
+        largest = np.nanmax(np.abs(np.asarray(values)))
         raise InputError(
             f"The data holds a value of magnitude {largest:.3g}, too large to square. "
             "If it marks missing data, pass it as `nodata`; otherwise rescale the data."
         )
+
+
+def _in_safe_dtype(block: Block, size: float) -> Block:
+    _check_magnitude(block.values, size)
     if block.values.dtype == np.float32 and size:
         # A constant feature can hide from `size` that the others are tiny, so a few rows are compared too.
         some = block.values[:: len(block.values) // 8 + 1].astype(np.float64, order="C")

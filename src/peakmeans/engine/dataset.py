@@ -20,7 +20,10 @@ from peakmeans.engine.job import BlockFormat, Job, Statistic
 from peakmeans.engine.session import Costs, Session, open_session
 from peakmeans.errors import InputError
 from peakmeans.sources.arrays.memory import ArraySource
+from peakmeans.sources.arrays.sparse import SparseSource
 from peakmeans.sources.base import Partition, Source
+from peakmeans.sources.weights import with_weights
+from peakmeans.sparse_rows import is_sparse
 
 S = TypeVar("S")
 
@@ -60,6 +63,9 @@ class Dataset:
     @classmethod
     def of(cls, values: NDArray, weights: NDArray | None = None) -> Dataset:
         """Rows that the client holds, such as the sample."""
+        if is_sparse(values):
+            source = SparseSource(values)
+            return cls(source if weights is None else with_weights(source, weights), local=True)
         return cls(ArraySource(values, weights), local=True)
 
     def __repr__(self) -> str:
@@ -128,7 +134,8 @@ class Dataset:
         return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
     def _reduce(self, job: Job[S], partitions: Sequence[Partition], session: Session | None) -> S:
-        spec = JobSpec(job, BlockFormat(self.source.shape, self.source.dtype, self.view), len(partitions))
+        block_format = BlockFormat(self.source.shape, self.source.dtype, self.view, self.source.nonzeros is not None)
+        spec = JobSpec(job, block_format, len(partitions))
         if session is not None:
             return session.reduce(spec)
         with open_session(self.source, partitions, 0, self.local) as single_use:

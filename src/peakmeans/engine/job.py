@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from peakmeans.engine.block import Block, View, prepare, unmapped
+from peakmeans.engine.block import Block, View, needs_dense, prepare, unmapped
 from peakmeans.engine.cache import Cache, CachedPartition
 from peakmeans.engine.memory import BLOCKS, Memo
 from peakmeans.sources.base import Partition, Rows
@@ -31,6 +31,8 @@ class BlockFormat:
     dtype: np.dtype
     #: Views compare equal when they do the same.
     view: View | None = None
+    #: Whether the source gives sparse rows.
+    sparse: bool = False
 
 
 @dataclass(slots=True)
@@ -74,11 +76,16 @@ class Visit:
         if cached is not None and entry.view == view:
             return iter(cached)
         entry.drop_blocks()
+        if self.block_format.sparse and needs_dense(view) != needs_dense(entry.view):
+            entry, cached = CachedPartition(), None  # The rows are now cut into other blocks.
         return self._keeping(iter(cached) if cached is not None and entry.view == unmapped(view) else self._read(entry))
 
     def _read(self, entry: CachedPartition) -> Iterator[Block]:
         first, partial = 0, unmapped(self.block_format.view) is not None
-        for piece, rows in enumerate(self.rows()):
+        stream = self.rows()
+        if needs_dense(self.block_format.view):
+            stream = (dense for rows in stream for dense in rows.dense())
+        for piece, rows in enumerate(stream):
             block = prepare(rows.values, rows.weights, self.block_format.dtype, rows.disposable, partial)
             block.place = self.block_format.shape, self.partition.region, first
             block.memo = entry.memos[piece] if entry.memos else Memo(self.cache.memo_limit)

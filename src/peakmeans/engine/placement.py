@@ -27,7 +27,7 @@ NEGLIGIBLE_SECONDS = 0.25
 
 
 def seconds_per_row(source: Source, job: Job[Any]) -> float:
-    return (source.n_features + 2) * job.cost * SECONDS_PER_OPERATION
+    return (source.row_size + 2) * job.cost * SECONDS_PER_OPERATION
 
 
 def task_seconds(threads: int) -> float:
@@ -48,7 +48,7 @@ class Placement:
         #: Sending such a partition means sending, or computing, the rows themselves.
         self._costly = bool(partitions[0].inputs) or (source.in_memory and remote)
         per_byte = SECONDS_PER_BYTE_OF_INPUT if self._costly else SECONDS_PER_BYTE_READ * (not source.in_memory)
-        self._read = self._guessed_read = source.n_features * source.dtype.itemsize * per_byte
+        self._read = self._guessed_read = source.row_size * source.dtype.itemsize * per_byte
 
     def batches(
         self, job: Job[Any], numbers: Collection[int], threads: Mapping[str, int], use_cache: bool

@@ -110,14 +110,14 @@ class Session:
         rows = sum(
             partition.n_rows for batch in batches for partition in batch.partitions.values() if partition is not None
         )
-        count = math.ceil(rows * self.source.n_features * self.source.dtype.itemsize / WAVE_BYTES) or 1
+        count = math.ceil(rows * self.source.row_size * self.source.dtype.itemsize / WAVE_BYTES) or 1
         return [batches[first::count] for first in range(min(count, len(batches)))]
 
 
 @contextmanager
 def open_session(source: Source, partitions: Sequence[Partition], cache: int | None, local: bool) -> Iterator[Session]:
     """A session on the active client, or on threads. However it ends, the workers keep nothing of it."""
-    nbytes = source.n_rows * source.n_features * source.dtype.itemsize
+    nbytes = source.n_rows * source.row_size * source.dtype.itemsize
     with ExitStack() as stack:
         executor: Threads | Cluster
         if local or (source.in_memory and nbytes <= INLINE_BYTES) or (client := active_client(stack)) is None:

@@ -145,7 +145,7 @@ class _SampleOfColumns(Job[_Summary]):
 
     def visit(self, visit: Visit) -> _Summary:
         found, first, layout = [], 0, visit.block_format
-        for rows in visit.rows():
+        for rows in (dense for stored in visit.rows() for dense in stored.dense()):
             values = contiguous(rows.values, layout.dtype)
             positions = Block(values, place=(layout.shape, visit.partition.region, first)).positions()
             first += len(values)

@@ -226,7 +226,7 @@ class PreparedSource(WrappedSource):
         self.inner, self.preparation, self.selection = inner, preparation, preparation.selection
         unused = [name for name in inner.categorical_names if name not in preparation.text_columns]
         self.ignored_names += tuple(name for name in unused if name not in inner.carried_names)
-        self.partitions = self._prepared(inner.partitions)
+        self.partitions, self.nonzeros = self._prepared(inner.partitions), None
         #: If the preparation was learnt from these rows: the numeric columns' ranges and a sample of them, as stored.
         self.seen: tuple[NDArray, NDArray] | None = None
 

@@ -13,6 +13,8 @@ from peakmeans.errors import InputError
 from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.scans import FLOAT32_RANGE, normalize, rescale
+from peakmeans.kernels.sparse_scans import normalized
+from peakmeans.sparse_rows import SparseRows
 from peakmeans.statistics.moments import STRIP_VALUES, Moments
 
 METRICS = ("euclidean", "standardized", "mahalanobis", "cosine")
@@ -46,6 +48,10 @@ class Space:
         """Map C-contiguous, frozen rows. `out` may be the same memory."""
         if self.kind == "euclidean":
             return values
+        if isinstance(values, SparseRows):
+            if self.factor is None:
+                return normalized(values)
+            return values.with_data((values.data * self.factor[values.indices]).astype(values.dtype))
         out = np.empty_like(values) if out is None else out
         if self.factor is None:
             normalize(values, out)
@@ -68,6 +74,10 @@ class Space:
             return False
         farthest = FLOAT32_RANGE[1] + float(np.abs(self.shift).max())
         return farthest * float(np.abs(self.factor).max()) * len(self.factor) > 1e38
+
+    @property
+    def keeps_zeros(self) -> bool:
+        return not self.partial and (self.factor is None or (self.factor.ndim == 1 and not np.any(self.shift)))
 
     @property
     def spherical(self) -> bool:
@@ -134,8 +144,12 @@ def partial_form(metric: Any, n_features: int) -> Any:
     return None if kind in ("mahalanobis", "cosine") else metric
 
 
-def space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None, partial: bool = False) -> Space:
-    return replace(_space_for(metric, moments, names), partial=partial)
+def space_for(
+    metric: Any, moments: Moments, names: tuple[str, ...] | None, partial: bool = False, sparse: bool = False
+) -> Space:
+    """For `sparse` rows it only scales the features: a shift changes no distance, and would fill in the zeros."""
+    space = replace(_space_for(metric, moments, names), partial=partial)
+    return replace(space, shift=np.zeros_like(space.shift)) if sparse and space.shift is not None else space
 
 
 def _space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None) -> Space:

@@ -16,9 +16,11 @@ from peakmeans.engine.job import Statistic, Together
 from peakmeans.errors import InputError
 from peakmeans.features.schema import Schema
 from peakmeans.features.space import Space, feature_weights, metric_kind, partial_form, space_for
+from peakmeans.kernels.centers import Centers
+from peakmeans.sparse_rows import SparseRows, is_sparse
 from peakmeans.statistics.distinct import DistinctRows, filled, first_distinct
 from peakmeans.statistics.moments import Moments, MomentsOf
-from peakmeans.statistics.sample import Sample, SampleOf, sample_size
+from peakmeans.statistics.sample import Sample, SampleOf, sample_size, sparse_sample_size
 
 #: For metrics with a features × features matrix, of which every task returns one: 512 MiB.
 MAX_MATRIX_FEATURES = 8192
@@ -69,7 +71,8 @@ class Survey:
         if self.space.factor is None:
             return self.sample
         fill = None if self.sample.fill is None else self.space.project(self.sample.fill[None])[0]
-        return replace(self.sample, values=np.asarray(self.space(self.sample.block.values)), fill=fill)
+        values = self.space(self.sample.block.values)
+        return replace(self.sample, values=values if is_sparse(values) else np.asarray(values), fill=fill)
 
     @cached_property
     def variance(self) -> float:
@@ -80,12 +83,21 @@ class Survey:
     def robust_variance(self) -> float:
         """The same, except that no row counts as more than five times farther out than most."""
         head = self.projected_sample.head(1024).without_gaps
-        middle = len(head) // 2
-        offsets = head.values - np.partition(head.values, middle, axis=0)[middle].astype(np.float64)
-        squares = np.einsum("ij,ij->i", offsets, offsets)
+        squares = _squares_from_median(head.values)
         most = np.partition(squares, len(head) * 9 // 10)[len(head) * 9 // 10]
-        clipped = np.average(np.minimum(squares, 25 * most), weights=head.weights) / offsets.shape[1]
+        clipped = np.average(np.minimum(squares, 25 * most), weights=head.weights) / head.values.shape[1]
         return min(self.variance, float(clipped))
+
+
+def _squares_from_median(rows: NDArray) -> NDArray:
+    middle = len(rows) // 2
+    if isinstance(rows, SparseRows):
+        median = np.zeros((1, rows.width))
+        common = np.flatnonzero(np.bincount(rows.indices) >= middle)
+        median[0, common] = np.partition(rows[:, common], middle, axis=0)[middle]
+        return Centers(median).nearest(rows).best.astype(np.float64)
+    offsets = rows - np.partition(rows, middle, axis=0)[middle].astype(np.float64)
+    return np.einsum("ij,ij->i", offsets, offsets)
 
 
 def take_survey(
@@ -108,9 +120,11 @@ def take_survey(
     if (kind := metric_kind(metric)) == "diagonal":
         feature_weights(metric, source.n_features, source.feature_names)
     data = data.through(Space(kind if kind == "cosine" else "euclidean", partial=partial).view)
-    size = sample_size(n_clusters, source.n_features, source.n_rows * generous)
-    sampler = SampleOf(size, seed, source.n_rows)
     pairs = kind in ("mahalanobis", "matrix")
+    size = sample_size(n_clusters, source.n_features, source.n_rows * generous)
+    if sparse := source.nonzeros is not None and not (partial or pairs):
+        size = max(size, sparse_sample_size(n_clusters, source.row_size, generous))
+    sampler = SampleOf(size, seed, source.n_rows)
     if pairs and source.n_features > MAX_MATRIX_FEATURES:
         raise InputError(
             f"{source.name} has {source.n_features:,} features, and the limit for the {kind} metric is "
@@ -126,10 +140,10 @@ def take_survey(
         rows = "row of positive weight" if moments.n_rows + moments.n_skipped < source.n_rows else "row"
         raise InputError(f"In {source.name}, {name} has no value in any {rows}. Leave it out with `columns`.")
     _check_scales(data, moments, each_feature=kind in ("standardized", "mahalanobis"))
-    sample = sampler.sample(pieces)
+    sample = sampler.sample(pieces, sparse)
     if len(sample) < min(size // 8, moments.n_rows):  # Nearly every row was skipped.
         sampler = SampleOf(size, seed, moments.n_rows)
-        sample = sampler.sample(data.reduce(sampler))
+        sample = sampler.sample(data.reduce(sampler), sparse)
     if len(sample) == moments.n_rows:
         sample = replace(sample, complete=True)
     if partial and moments.n_incomplete:
@@ -143,7 +157,7 @@ def take_survey(
             f"n_clusters={n_clusters} is more than the {found} distinct rows of {source.name} "
             f"(n_samples={moments.n_rows}). Ask for at most {found}."
         )
-    space = space_for(metric, moments, source.feature_names, partial)
+    space = space_for(metric, moments, source.feature_names, partial, sparse)
     return Survey(data, moments, sample, space, dict(zip(extras, totals, strict=True)))
 
 

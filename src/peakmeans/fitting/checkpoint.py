@@ -28,6 +28,8 @@ from peakmeans.init.given import Given
 from peakmeans.methods.loop import State
 from peakmeans.methods.method import Restart
 from peakmeans.sources.base import Source
+from peakmeans.sparse_rows import is_sparse
+from peakmeans.statistics.sample import sample_size
 from peakmeans.statistics.totals import HardSums, Totals
 
 #: A write slower than this is followed by at least four times as long without one.
@@ -165,7 +167,7 @@ class Checkpoint:
         So the inertia of each finished restart is measured again. An unfinished one will measure its own.
         """
         with self._storage.parsing():
-            pairs = zip(self._tree["moments"], _moments(survey), strict=True)
+            pairs = zip(self._tree["moments"], _moments(survey, self._tree["initial_centers"]), strict=True)
             if not all((abs(a - b) <= ROUNDING * abs(b).max(axis=0)).all() for a, b in pairs):
                 return False
             entries = [entry for stage in self._tree["stages"] for entry in stage if entry and entry["finished"]]
@@ -190,9 +192,12 @@ def _text(value: Any) -> str:
     return text if len(text) <= 60 else f"another, with digest {hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
 
-def _moments(survey: Survey) -> list[NDArray]:
+def _moments(survey: Survey, initial: Sequence[Any]) -> list[NDArray]:
     moments = survey.moments
-    sample_mean = survey.sample.values.mean(axis=0, dtype=np.float64)
+    rows = survey.sample.values
+    if is_sparse(rows):  # Version 1 drew as few of them as of dense rows.
+        rows = np.asarray(rows[: sample_size(max(len(centers) for centers, *_ in initial), rows.shape[1])])
+    sample_mean = rows.mean(axis=0, dtype=np.float64)
     return [np.array([[moments.n_rows, moments.weight]]), np.array([moments.mean, moments.variance**0.5, sample_mean])]
 
 

@@ -16,6 +16,7 @@ from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from peakmeans import kernels
+from peakmeans.sparse_rows import is_sparse
 
 #: For use in kernels: the index of an integer's lowest set bit.
 trailing_zeros = numbers.trailing_zeros
@@ -77,6 +78,8 @@ def target_features() -> str:
 
 def frozen(array: NDArray) -> NDArray:
     """A read-only view. Numba compiles anew for each kind of array, so all inputs are made this kind."""
+    if is_sparse(array):  # Its arrays are frozen as they are passed.
+        return array
     view = array.view()
     view.flags.writeable = False
     return view

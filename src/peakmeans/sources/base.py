@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from peakmeans.sparse_rows import dense_pieces, is_sparse
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,7 +52,10 @@ def cells_holding(grid: Grid, positions: Sequence[int]) -> list[int]:
 
 @dataclass(frozen=True)
 class Rows:
-    """Consecutive rows as stored: any real dtype and memory order, with NaN for a missing value."""
+    """Consecutive rows as stored: any real dtype and memory order, with NaN for a missing value.
+
+    The `values` of a source that has `nonzeros` are `SparseRows`.
+    """
 
     values: NDArray
     weights: NDArray | None = None
@@ -65,6 +70,14 @@ class Rows:
         parts = self.weights, self.carried, self.categories
         weights, carried, categories = (None if part is None else part[piece] for part in parts)
         return Rows(self.values[piece], weights, carried, categories=categories)
+
+    def dense(self) -> Iterator[Rows]:
+        """The same rows. Sparse ones are made dense, a piece at a time."""
+        if not is_sparse(self.values):
+            yield self
+            return
+        for rows in map(self.cut, dense_pieces(*self.values.shape, working_dtype(self.values.dtype))):
+            yield replace(rows, values=np.asarray(rows.values), disposable=True)
 
 
 class Partition(ABC):
@@ -118,6 +131,13 @@ class Source(ABC):
     coordinates: Coordinates | None = None
     #: The variable that `Options.mask` names, as an array, if the reader found it. `open_source` applies it.
     named_mask: Any = None
+    #: About how many values a row stores, if the rows are read as `SparseRows`.
+    nonzeros: float | None = None
+
+    @property
+    def row_size(self) -> int:
+        """How many numbers a row takes, for sizing memory and work. A sparse row has an index for each value."""
+        return self.n_features if self.nonzeros is None else 2 * math.ceil(self.nonzeros) + 1
 
     @property
     def n_features(self) -> int:

@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 
 from peakmeans.sources.base import Partition, Source
 from peakmeans.sources.layout import extent
+from peakmeans.sparse_rows import is_sparse
 
 
 def lazy_rows(source: Source) -> Any:
-    """It has the source's shape and a last axis of features, with a block for each partition."""
+    """It has the source's shape and a last axis of features, with a block for each partition.
+
+    Sparse rows stay sparse, so that a few can be taken from a block.
+    """
     import dask.array
     from dask.task_spec import Task, TaskRef
 
@@ -28,4 +32,4 @@ def lazy_rows(source: Source) -> Any:
 
 def _read(partition: Partition, dtype: np.dtype, *inputs: Any) -> NDArray:
     values = np.concatenate([rows.values for rows in partition.read(*inputs)], dtype=dtype)
-    return values.reshape(*extent(partition.region), values.shape[1])
+    return values if is_sparse(values) else values.reshape(*extent(partition.region), values.shape[1])

@@ -25,6 +25,7 @@ from peakmeans.sources.options import Selection
 from peakmeans.sources.scheduler import compute
 from peakmeans.sources.storage.secrets import without_credentials
 from peakmeans.sources.weights import WeightedPartition, WeightedSource, for_each_row
+from peakmeans.sparse_rows import SparseRows
 
 WHAT = "mask values"
 #: A stored mask of up to this many cells is read once, and kept in the model.
@@ -160,7 +161,7 @@ def _identity(source: Source) -> str:
     """A grid's shape. Rows have no places to go by, so a table is known by its length and its first values."""
     if len(source.shape) > 1:
         return f"grid {source.shape}"
-    [head] = compute(lazy_rows(source)[:256], here=source.in_memory)
+    [head] = compute(lazy_rows(source)[:256].map_blocks(np.asarray), here=source.in_memory)
     return f"rows {source.n_rows} {hashlib.sha256(np.nan_to_num(head.astype(np.float64)).tobytes()).hexdigest()}"
 
 
@@ -179,6 +180,8 @@ def _is_true(values: Any) -> NDArray:
 def _blanked(rows: Rows, keep: NDArray) -> Rows:
     if keep.all():
         return rows
+    if isinstance(rows.values, SparseRows):
+        return replace(rows, values=rows.values.without(~keep))
     values = rows.values.astype(working_dtype(rows.values.dtype), copy=not rows.disposable)
     np.copyto(values, np.nan, where=~keep[:, None])
     categories = rows.categories

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
+from peakmeans.sparse_rows import SparseRows
 from peakmeans.statistics.moments import STRIP_VALUES
 
 
@@ -18,16 +19,25 @@ class Checksum(Statistic[int]):
     def summarize(self, block: Block) -> int:
         hashes = _mixed(block.positions().astype(np.uint64))
         for part in (block.values, *([] if block.weights is None else [block.weights[:, None]])):
-            words = np.ascontiguousarray(part).view(np.uint32)
-            factors = _mixed(np.arange(words.shape[1], dtype=np.uint64))
-            step = max(1, STRIP_VALUES // len(factors))
-            for start in range(0, len(words), step):
-                hashes[start : start + step] += np.einsum("ij,j->i", words[start : start + step], factors)
-            hashes = _mixed(hashes)
+            hashes = _mixed(hashes + row_hashes(part))
         return int(hashes.sum())
 
     def merge(self, left: int, right: int) -> int:
         return (left + right) % 2**64
+
+
+def row_hashes(values: NDArray) -> NDArray:
+    """A weighted sum of each row's 32-bit words. Zeros add nothing, so sparse rows give what dense ones do."""
+    if isinstance(values, SparseRows):
+        words = values.data.view(np.uint32).reshape(values.size, values.itemsize // 4)
+        places = values.indices.astype(np.uint64)[:, None] * words.shape[1] + np.arange(words.shape[1], dtype=np.uint64)
+        return values.row_sums(np.einsum("ij,ij->i", words, _mixed(places)))
+    words, hashes = np.ascontiguousarray(values).view(np.uint32), np.empty(len(values), np.uint64)
+    factors = _mixed(np.arange(words.shape[1], dtype=np.uint64))
+    step = max(1, STRIP_VALUES // len(factors))
+    for start in range(0, len(words), step):
+        hashes[start : start + step] = np.einsum("ij,j->i", words[start : start + step], factors)
+    return hashes
 
 
 def _mixed(numbers: NDArray) -> NDArray:

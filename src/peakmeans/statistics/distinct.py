@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
+from peakmeans.sparse_rows import SparseRows
+from peakmeans.statistics.checksum import row_hashes
 from peakmeans.statistics.lowest import KeyedRows
 
 
@@ -19,11 +21,18 @@ def first_distinct(values: NDArray, count: int) -> NDArray:
     """The indices of the first `count` distinct rows, or of as many as there are."""
     seen = 2 * count + 16
     while True:
-        head = np.ascontiguousarray(values[:seen] + 0.0)  # Adding zero makes −0 and 0 the same bytes.
-        found = np.unique(head.view(f"V{head.shape[1] * head.itemsize}").ravel(), return_index=True)[1]
+        found = np.unique(_keys(values[:seen]), return_index=True)[1]
         if len(found) >= count or seen >= len(values):
             return np.sort(found)[:count]
         seen *= 8
+
+
+def _keys(rows: NDArray) -> NDArray:
+    """One value for each row, equal where the rows are. Adding zero makes −0 and 0 the same bytes."""
+    if isinstance(rows, SparseRows):
+        return row_hashes(rows.with_data(rows.data + 0.0))
+    rows = np.ascontiguousarray(rows + 0.0)
+    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
 
 
 class DistinctRows(Statistic[KeyedRows]):

@@ -8,6 +8,7 @@ Every round bin edge, and every bin's middle, is a grid line.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from peakmeans.engine.job import Statistic
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import count_gaps, gaps_in
 from peakmeans.kernels.histogram import TOLERANCE, count_cells, feature_ranges, pour, zero_counts
+from peakmeans.sparse_rows import dense_pieces, is_sparse
 
 CELLS_PER_BIN = 20
 #: 10^e is at least this share of the largest magnitude, which keeps cell numbers exact in float64.
@@ -91,10 +93,18 @@ class HistogramOf(Statistic[Histogram | None]):
         block = block.with_positive_weight()
         if not len(block.values):
             return None
-        values = frozen(np.ascontiguousarray(block.values[:, self.columns]))
+        if not is_sparse(block.values):
+            return self._count(block, block.values[:, self.columns], slice(None))
+        rows, width = block.values, len(range(block.values.shape[1])[self.columns])
+        pieces = dense_pieces(len(rows), width, rows.dtype)
+        return reduce(self.merge, (self._count(block, rows[piece, self.columns], piece) for piece in pieces))
+
+    def _count(self, block: Block, columns: NDArray, rows: slice) -> Histogram | None:
+        """`columns` holds the wanted features of these rows of the block."""
+        values = frozen(np.ascontiguousarray(columns))
         histogram = self._empty(len(values), *feature_ranges(values))
         cells = histogram.cells
-        positions = block.positions() if self.extremes else _NO_POSITIONS
+        positions = block.positions()[rows] if self.extremes else _NO_POSITIONS
         count_cells(values, positions, _scale(histogram.exponent), cells.runs, cells.counts, cells.ends, cells.rows)
         if gaps_in(block.values):
             cells.counts[cells.runs[:, 1]] -= count_gaps(values)[1]

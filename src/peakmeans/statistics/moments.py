@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
+from peakmeans.kernels import sparse_scans
 from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.centers import or_no_weights
 from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.scans import shifted_moments
+from peakmeans.sparse_rows import is_sparse
 
 STRIP_VALUES = 2**18
 
@@ -59,7 +61,8 @@ class MomentsOf(Statistic[Moments]):
         missing = np.zeros(d, np.int64) if block.missing is None else block.missing
         block = block.with_positive_weight()
         values, weights = block.values, block.weights
-        shift, first, second, low, high, present, counts = shifted_moments(values, or_no_weights(weights))
+        scan = sparse_scans.shifted_moments if is_sparse(values) else shifted_moments
+        shift, first, second, low, high, present, counts = scan(values, or_no_weights(weights))
         weight = float(len(values) if weights is None else weights.sum())
         if not gaps_in(values):
             present[:], counts[:] = weight, len(values)
@@ -93,7 +96,7 @@ class MomentsOf(Statistic[Moments]):
 def _scatter_matrix(block: Block, mean: NDArray) -> NDArray:
     scatter, step = np.zeros((len(mean), len(mean))), max(256, STRIP_VALUES // len(mean))
     for start in range(0, len(block.values), step):
-        centred = block.values[start : start + step] - mean
+        centred = np.asarray(block.values[start : start + step]) - mean
         if block.weights is not None:
             centred *= np.sqrt(block.weights[start : start + step, None])
         scatter += matmul(centred.T, centred)

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from peakmeans.engine.block import Block, WithGaps, prepare
 from peakmeans.engine.dataset import Dataset
 from peakmeans.kernels.scans import draw_uniform
+from peakmeans.sparse_rows import SparseRows, is_sparse
 from peakmeans.statistics.distinct import filled, first_distinct
 from peakmeans.statistics.lowest import KeyedRows, LowestRows
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER, SAMPLE_BYTES = 32_768, 128, 2**26
 #: Narrow rows are cheap, so large data gives more of them, which saves passes. Wide rows give fewer.
 NARROW_SAMPLE_VALUES, WIDE_SAMPLE_VALUES = 2**19, 2**22
+SPARSE_SAMPLE_ROWS = 2**18
 HEADROOM = 1.25
 
 
@@ -26,6 +28,13 @@ def sample_size(n_clusters: int, n_features: int, n_rows: int = 0) -> int:
     usual = min(SAMPLE_ROWS, max(WIDE_SAMPLE_VALUES // n_features, 2048))
     wanted = max(usual, ROWS_PER_CLUSTER * n_clusters, min(NARROW_SAMPLE_VALUES // n_features, n_rows // 4))
     return max(min(wanted, SAMPLE_BYTES // (4 * n_features)), 4 * n_clusters)
+
+
+def sparse_sample_size(n_clusters: int, row_size: int, generous: bool) -> int:
+    """The same for sparse rows. Each says little about a centre, so a `generous` sample is much larger."""
+    # A power of two, so that an estimate of the rows' size seldom changes the sample.
+    row_size = 1 << (row_size - 1).bit_length()
+    return max(sample_size(n_clusters, row_size), min(SAMPLE_BYTES // (2 * row_size), SPARSE_SAMPLE_ROWS) * generous)
 
 
 def uniform_draws(positions: NDArray, seed: int) -> NDArray:
@@ -84,10 +93,13 @@ class Sample:
     def extended(self, more: Sequence[KeyedRows], own_weights: NDArray) -> Sample:
         """With further rows, and `own_weights` for the present ones. A row of weight 0 is dropped."""
         kept = np.flatnonzero(own_weights > 0)
-        further = np.concatenate([rows.values for rows in more])
-        values = np.empty((len(kept) + len(further), further.shape[1]), np.result_type(self.values, further))
-        self.values.astype(values.dtype, copy=False).take(kept, axis=0, out=values[: len(kept)], mode="clip")
-        values[len(kept) :] = further
+        if is_sparse(self.values):
+            values = np.concatenate([self.values[kept], *(SparseRows.of(rows.values) for rows in more)])
+        else:
+            further = np.concatenate([rows.values for rows in more])
+            values = np.empty((len(kept) + len(further), further.shape[1]), np.result_type(self.values, further))
+            self.values.astype(values.dtype, copy=False).take(kept, axis=0, out=values[: len(kept)], mode="clip")
+            values[len(kept) :] = further
         return replace(
             self,
             values=values,
@@ -120,9 +132,11 @@ class SampleOf(LowestRows):
         with np.errstate(over="ignore"):
             return draws if block.weights is None else draws / block.weights
 
-    def sample(self, pieces: list[KeyedRows]) -> Sample:
+    def sample(self, pieces: list[KeyedRows], sparse: bool = False) -> Sample:
+        """Its rows are dense, unless they may stay `sparse`."""
         keys, positions, weights, values = self.finish(pieces)
         complete = len(keys) < self.count and self._highest_draw >= 1
         if len(keys) == self.count:
             positions, weights, values = positions[:-1], np.maximum(weights[:-1], 1 / keys[-1]), values[:-1]
-        return Sample(np.asarray(values), None if (weights == weights[:1]).all() else weights, positions, complete)
+        values = values if sparse and is_sparse(values) else np.asarray(values)
+        return Sample(values, None if (weights == weights[:1]).all() else weights, positions, complete)

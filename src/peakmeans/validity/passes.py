@@ -16,11 +16,13 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic, Together
 from peakmeans.engine.plans import Plan
 from peakmeans.errors import InputError
+from peakmeans.kernels import sparse
 from peakmeans.kernels.centers import Sums, or_no_weights, weights_by_feature
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.validity import add_scatter
 from peakmeans.methods.model import LabelSums, Model
+from peakmeans.sparse_rows import is_sparse
 from peakmeans.statistics.sample import uniform_draws
 from peakmeans.statistics.totals import Totals
 from peakmeans.validity.indices import Evidence, FuzzyEvidence, evaluate
@@ -72,6 +74,10 @@ class _Subject:
 
 def _scatter(block: Block, labels: NDArray, means: NDArray) -> NDArray:
     sums, means = np.zeros((len(means), 2)), frozen(np.ascontiguousarray(means))
+    if is_sparse(block.values):
+        squares = sparse.squares_to(block.values.astype(np.float64), sparse.by_feature(means), labels)
+        weights = 1.0 if block.weights is None else block.weights
+        return np.column_stack([np.bincount(labels, weights * part, len(means)) for part in (squares**0.5, squares)])
     add_scatter(block.values, or_no_weights(block.weights), labels, means, sums, gaps_in(block.values))
     return sums
 

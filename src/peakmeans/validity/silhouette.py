@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from peakmeans.engine.block import Block
 from peakmeans.kernels.blas import matmul
+from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.layouts import in_fours
 from peakmeans.kernels.validity import mean_distances
+from peakmeans.sparse_rows import SparseRows
 
 #: The sample's size, in rows and in values; but no cluster is cut to fewer than LEAST_ROWS.
 SAMPLE_ROWS, SAMPLE_VALUES, LEAST_ROWS = 5000, 2**21, 16
@@ -68,7 +70,9 @@ class Strata:
         probes = slice(None, None, max(1, len(values) // SAMPLE_ROWS))
         # A row is not its own neighbour, but its further copies are.
         neighbours = (1 - shares + np.maximum(weights - row_weight, 0) / self.weights[labels])[probes]
-        if np.isnan(values).any():
+        if isinstance(values, SparseRows):
+            own, other = _mean_sparse_distances(values, groups, shares, sizes.cumsum() - sizes, probes, spherical)
+        elif np.isnan(values).any():
             own, other, unmeasured = _mean_partial_distances(values, groups, shares, sizes.cumsum() - sizes, probes)
             neighbours = np.where(neighbours - unmeasured > 1e-12, neighbours - unmeasured, np.nan)
         else:
@@ -87,6 +91,23 @@ def _mean_distances(
     out = np.empty((2, len(rows) + 16))
     mean_distances(rows, homes, in_fours(values, 0), shares.astype(values.dtype), ends, squared, out)
     return out[:, : len(rows)]
+
+
+def _mean_sparse_distances(
+    values: SparseRows, groups: NDArray, shares: NDArray, starts: NDArray, probes: slice, squared: bool
+) -> NDArray:
+    """The same, with a few probes at a time as centres in the features that they use. In the others they are 0."""
+    matrix, chosen, found = values.astype(np.float64).to_scipy(), np.arange(len(values))[probes], []
+    squares = matrix.multiply(matrix)
+    for some in np.array_split(chosen, math.ceil(len(chosen) / 64)):
+        used, unused = np.union1d(matrix[some].indices, [0]), np.ones(values.width)
+        unused[used], narrow = 0, SparseRows.of(matrix[:, used])
+        lengths = Centers(np.asarray(narrow[some])).distances(narrow[:]).T ** 2 + squares @ unused
+        means = np.add.reduceat((lengths if squared else np.sqrt(lengths)) * shares, starts, axis=1)
+        home = np.arange(len(some)), groups[some]
+        own, means[home] = means[home], np.inf
+        found.append([own, means.min(axis=1)])
+    return np.hstack(found)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

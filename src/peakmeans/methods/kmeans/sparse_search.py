@@ -1,0 +1,141 @@
+"""The default start on sparse rows: greedy k-means++, and then Hartigan's rule on the sample.
+
+A sparse row shares few features with any other, so it pulls its own centre close and Lloyd's iteration stalls early.
+Hartigan's rule counts that pull. Where it ends, Lloyd's iteration has nothing left to change.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peakmeans.engine import progress
+from peakmeans.features.survey import Survey
+from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.sparse import arrays, feature_table
+from peakmeans.kernels.sparse_moves import move_rows, regroup
+from peakmeans.methods.kmeans.seeding import greedy_seeds
+from peakmeans.statistics.sample import Sample
+
+SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER = 2048, 8
+#: After each sweep of all rows, this share of them, those nearest to moving, is swept up to this many times.
+NEAR_SHARE, NEAR_SWEEPS = 0.15, 6
+#: Sweeps end once one gains this share of the objective; before the swaps, this many times as much.
+MAX_SWEEPS, LEAST_GAIN, ROUGH = 40, 1e-5, 30
+#: The swaps to try for each cluster, the failures in a row that end them, and the sweeps that judge one.
+MAX_SWAPS, PATIENCE, SWAP_SWEEPS = 2, 6, 4
+#: The rule expands its distances. These are the most that ‖mean‖² may exceed the variance, in float32 and in float64.
+FLOAT32_OFFSET, FLOAT64_OFFSET = 100, 1e10
+
+
+def best_on_sparse_sample(survey: Survey, k: int, rng: np.random.Generator) -> NDArray:
+    """The centres, in the metric's space."""
+    sample, space = survey.projected_sample, survey.space
+    mean = survey.moments.mean * (1 if space.factor is None else space.factor)
+    seeds = greedy_seeds(_seeding_rows(sample, mean, k, rng), k, rng)
+    if len(seeds) < k:
+        seeds = greedy_seeds(sample, k, rng, seeds)
+    offset, variance = (mean * mean).sum(), survey.variance * len(mean)
+    if k == 1 or offset >= FLOAT64_OFFSET * variance:
+        return seeds
+    dtype = np.float32 if offset < FLOAT32_OFFSET * variance else np.float64
+    clusters = _Clusters(sample, k, space.spherical, 1.0 if space.spherical else variance**-0.5, dtype)
+    clusters.grow_from(seeds)
+    least_gain = LEAST_GAIN * variance * clusters.scale**2 * len(sample)
+    clusters.settle(ROUGH * least_gain)
+    failures = 0
+    for attempt in range(MAX_SWAPS * k):
+        failures = 0 if clusters.swap(rng, failures, attempt % 2 == 1, least_gain) else failures + 1
+        if failures == PATIENCE:
+            break
+    clusters.settle(least_gain)
+    return clusters.means(seeds)
+
+
+def _seeding_rows(sample: Sample, mean: NDArray, k: int, rng: np.random.Generator) -> Sample:
+    """A few rows that stand for all. Far rows are likelier, and weigh less for it, so that none is missed."""
+    count = max(SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER * k)
+    if count >= len(sample):
+        return sample
+    weights, squares = sample.row_weights, Centers(mean[None]).nearest(sample.block.values).best.astype(np.float64)
+    importance = weights / weights.max() * (1 + squares / (np.average(squares, weights=weights) or 1))
+    priorities = importance / (1 - rng.random(len(sample)))
+    last, *_ = order = np.argpartition(priorities, -count - 1)[-count - 1 :]
+    rows = np.sort(order[1:])
+    weights = weights[rows] * np.maximum(1, priorities[last] / importance[rows])
+    return Sample(sample.values[rows], weights, sample.positions[rows], False)
+
+
+class _Clusters:
+    """A partition of the sample. Its rows are scaled and its weights have a mean of 1, so that float32 holds them."""
+
+    def __init__(self, sample: Sample, k: int, spherical: bool, scale: float, dtype: type) -> None:
+        self.sample, self.k, self.spherical, self.scale = sample, k, spherical, scale
+        data, indices, indptr = arrays(sample.block.values)
+        scaled = np.multiply(data, scale, out=np.empty(len(data), dtype), casting="same_kind")
+        self.rows, self.weights = (scaled, indices, indptr), sample.row_weights / sample.row_weights.mean()
+        self.totals = feature_table(sample.values.shape[1], k, dtype), np.zeros((3, k + 8))
+        self.labels, self.margins = np.full(len(sample), -1, np.int32), np.zeros(len(sample))
+        self.squares = self.weights * sample.block.values.row_sums(scaled * scaled)
+        self.everyone = np.arange(len(sample))
+
+    def grow_from(self, seeds: NDArray) -> None:
+        """Begin each cluster with the row nearest its seed, and let the others join one by one."""
+        labels, squares, _ = Centers(seeds).nearest(self.sample.block.values)
+        nearest = np.full(self.k, np.inf, squares.dtype)
+        np.minimum.at(nearest, labels, squares)
+        rows = np.flatnonzero(squares == nearest[labels])
+        regroup(self.rows, self.weights, rows, labels[rows], self.totals, self.labels)
+        self.sweep(self.everyone)
+
+    def sweep(self, rows: NDArray) -> tuple[int, float]:
+        return move_rows(self.rows, self.weights, rows, self.spherical, self.totals, self.labels, self.margins)
+
+    def settle(self, least_gain: float) -> None:
+        """Sweep until that gains no more than `least_gain`."""
+        count = int(NEAR_SHARE * len(self.labels))
+        for done in range(MAX_SWEEPS):
+            progress.report("search", None, done / MAX_SWEEPS)
+            gain = self.sweep(self.everyone)[1]
+            near = np.sort(np.argpartition(self.margins, count)[:count])
+            for _ in range(NEAR_SWEEPS):
+                if not self.sweep(near)[0]:
+                    break
+            if gain <= least_gain:
+                return
+
+    def swap(self, rng: np.random.Generator, failures: int, jump: bool, least_gain: float) -> bool:
+        """Dissolve a cluster that is little missed and split one with much error, if that lowers the objective.
+
+        The new cluster begins as a random half of the old one, or with `jump` as one of its far rows.
+        """
+        labels, weights, before = self.labels, self.weights, self._explained()
+        spare = np.argsort(np.bincount(labels, weights * self.margins, self.k), kind="stable")[failures // 2 % self.k]
+        errors = np.maximum(np.bincount(labels, self.squares, self.k) - before, 0) * (np.arange(self.k) != spare)
+        worst = np.argmax(errors * rng.random(self.k) ** 0.5)
+        rows = np.flatnonzero((labels == spare) | (labels == worst))
+        old_labels, old_margins = labels[rows], self.margins[rows]
+        wanted, split = np.where(old_labels == spare, -1, old_labels), np.flatnonzero(old_labels == worst)
+        if worst == spare or len(split) < 2:
+            return False
+        draws = self.squares[rows[split]] / rng.standard_exponential(len(split))
+        wanted[split[draws.argmax()] if jump else rng.permutation(split)[::2]] = spare
+        regroup(self.rows, weights, rows, wanted, self.totals, labels)
+        for _ in range(SWAP_SWEEPS):
+            self.sweep(rows)
+        if self._explained().sum() > before.sum() + least_gain:
+            return True
+        regroup(self.rows, weights, rows, old_labels, self.totals, labels)
+        self.margins[rows] = old_margins
+        return False
+
+    def _explained(self) -> NDArray:
+        """For each cluster, Σ w ‖x‖² less its part of the objective."""
+        weights, squares, _ = self.totals[1][:, : self.k]
+        return 2 * np.sqrt(squares) - weights if self.spherical else squares / np.where(weights > 0, weights, np.inf)
+
+    def means(self, origins: NDArray) -> NDArray:
+        """Summed afresh, since the moves leave rounding behind. An empty cluster stays at its origin."""
+        block = self.sample.block
+        sums = Centers(origins).hard_sums(block.values, block.weights, self.labels)
+        return origins + sums.residuals / np.where(sums.weights > 0, sums.weights, np.inf)[:, None]
