@@ -99,7 +99,7 @@ class ResultFolder:
 
     def put(self, role: str, name: str, content: bytes) -> None:
         with self.place.writing():
-            self.place.fs.makedirs(self.place.path, exist_ok=True)
+            self.place.make_folder()
             self.place.fs.pipe_file(self.file(role, name).path, content)
 
     def put_model(self, model: Any, data: "Dataset", labelling: Labelling) -> None:

@@ -39,7 +39,7 @@ class CsvWriter(Writer):
             self.results += [f"{name}_{number}" for number in range(*tail)] if tail else [name]
         self.columns = Columns(source, self.results)
         with scratch.writing():
-            scratch.fs.makedirs(scratch.path, exist_ok=True)
+            scratch.make_folder()
 
     def write(self, number: int, region: Region, stream: Iterable[Labelled]) -> None:
         with self.scratch.writing(), self.scratch.fs.open((self.scratch / str(number)).path, "wb") as file:

@@ -32,7 +32,7 @@ class ParquetWriter(Writer):
         self.digits = max(5, len(str(len(source.partitions))))
         self.columns = Columns(source, labeller.fields, shuffled=partition_by_label)
         with stage.writing():
-            stage.fs.makedirs(self.parts.path, exist_ok=True)
+            self.parts.make_folder()
 
     def write(self, number: int, region: Region, stream: Iterable[Labelled]) -> None:
         self._save(self.parts / self._file_name(number), _row_groups(self.columns.tables(region, stream)))
@@ -78,7 +78,7 @@ class ParquetWriter(Writer):
         for label, rows in zip(found, spans(lengths.tolist()), strict=True):
             folder = self.stage / f"label={label}"
             with self.stage.writing():
-                folder.fs.makedirs(folder.path, exist_ok=True)
+                folder.make_folder()
             self._save(folder / self._file_name(number), [table[rows]])
 
 

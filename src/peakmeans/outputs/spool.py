@@ -38,7 +38,7 @@ class Spool:
         table = to_arrow({name: values.reshape(-1, *values.shape[len(box) :]) for name, values in results.items()})
         fs = self.folder.fs
         with self.folder.writing():
-            fs.makedirs(self.folder.path, exist_ok=True)
+            self.folder.make_folder()
             with fs.open(self._file(box).path, "wb") as file, pa.ipc.new_stream(file, table.schema) as out:
                 out.write(table)
 

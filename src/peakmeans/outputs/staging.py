@@ -82,7 +82,7 @@ def staged_with_companions(target: Location, kind: str, *, overwrite: bool) -> I
         stage = folder / target.basename
         folder.name = scratch.name = stage.name = target.name
         with target.writing():
-            folder.fs.makedirs(folder.path, exist_ok=True)
+            folder.make_folder()
         yield stage, scratch
         with target.writing():
             folder.fs.invalidate_cache()

@@ -32,7 +32,7 @@ class WritingTasks:
 
     def __enter__(self) -> WritingTasks:
         with self.folder.writing():
-            self.folder.fs.makedirs(self.folder.path, exist_ok=True)
+            self.folder.make_folder()
             self.folder.fs.pipe_file(self.permit.path, b"")
         return self
 

@@ -86,6 +86,11 @@ class Location:
     def __truediv__(self, name: str) -> Location:
         return self.at(f"{self.path.rstrip('/')}/{name}")
 
+    def make_folder(self) -> None:
+        """An object store has no folders, and asking it for one would create a bucket whose name was mistyped."""
+        if self.is_local or self.path.startswith("/"):
+            self.fs.makedirs(self.path, exist_ok=True)
+
     def listing(self) -> dict[str, dict[str, Any]]:
         """Every file at or under the path, as the storage has it now."""
         with self.reading():
