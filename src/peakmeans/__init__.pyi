@@ -8,6 +8,7 @@ from .errors import PeakmeansError as PeakmeansError
 from .estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .estimators.kmeans import KMeans as KMeans
 from .estimators.loading import load as load
+from .estimators.possibilistic import PossibilisticCMeans as PossibilisticCMeans
 from .estimators.starts import initial_centers as initial_centers
 from .experiments.compare import compare as compare
 from .experiments.preview import preview as preview

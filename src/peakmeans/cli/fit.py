@@ -23,6 +23,7 @@ def fit(
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
     check_labelling(dataset, labelling, n_clusters)
     model = estimating.estimator(n_clusters, data, reading)
+    labelling.check_for(model)
     with running.working():
         began = time.perf_counter()
         model.fit(dataset)

@@ -28,7 +28,7 @@ StorageOptions = Annotated[
 Clusters = Annotated[int, Option("-k", "--n-clusters", metavar="K", help="How many clusters to find.")]
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 FormatName = Literal[*WRITERS]  # type: ignore[valid-type]
-START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random"
+START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random, subtractive, mountain, grid-block"
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "init": values.start,
     "m": values.number_or_word,
@@ -123,6 +123,11 @@ class Modelling:
     m: Annotated[
         str | None, _text("M", "FCM's fuzziness, above 1. By default 2, or less if centres merge.", "-m", "--m")
     ] = None
+    eta: Annotated[float | None, _text("NUMBER", "PFCM's exponent of typicalities, above 1; 2 by default.")] = None
+    a: Annotated[
+        float | None, _text("NUMBER", "PFCM's weight of memberships; 1 by default, 0 for pure PCM.", "-a", "--a")
+    ] = None
+    b: Annotated[float | None, _text("NUMBER", "PFCM's weight of typicalities; 1 by default.", "-b", "--b")] = None
     random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
 
     def estimator(self, n_clusters: int, data: str, reading: Reading) -> "Clusterer":
@@ -223,6 +228,9 @@ class Labelling:
     """What is written for each row."""
 
     memberships: Annotated[bool, Option("--memberships", help="Also write each row's k memberships.")] = False
+    typicalities: Annotated[
+        bool, Option("--typicalities", help="With --method pfcm, also write how typical each row is of each cluster.")
+    ] = False
     distances: Annotated[bool, Option("--distances", help="Also write each row's distance to its centre.")] = False
     nearest: Annotated[int | None, _text("N", "Also write each row's N nearest centres, and the distances.")] = None
     format: Annotated[
@@ -236,3 +244,8 @@ class Labelling:
     def __post_init__(self) -> None:
         if self.partition_by_label and self.format not in (None, "parquet"):
             raise InputError("--partition-by-label needs --format parquet.")
+
+    def check_for(self, estimator: "Clusterer") -> None:
+        """Call it before the fit, which would otherwise be lost."""
+        if self.typicalities and not estimator.method.model.has_typicalities:
+            raise InputError(f"--typicalities does not apply to {estimator.method.model.title}. Add --method pfcm.")

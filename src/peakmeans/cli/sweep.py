@@ -46,6 +46,7 @@ def sweep(
     outputs = saving.checked(reading, data, dataset.source.locations, labelling, estimating.checkpoint)
     results.check_labelling(dataset, labelling, min(counts))
     estimator = estimating.estimator(max(counts), data, reading)
+    labelling.check_for(estimator)
     from peakmeans.experiments import sweep as experiment
 
     with running.working():

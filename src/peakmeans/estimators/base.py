@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from peakmeans.checks import as_seed, check_choice, check_count
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
-from peakmeans.errors import DataWarning
+from peakmeans.errors import DataWarning, InputError
 from peakmeans.estimators import METHODS, class_path, method_name
 from peakmeans.estimators.starts import open_for_start
 from peakmeans.features.learning import checked_steps
@@ -55,9 +55,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     n_clusters : int, default 8
         How many clusters to find.
     init : str, array-like, frame, Start, fitted estimator or path, default "auto"
-        Where to start: "auto", "inofrep", "elagha", "al-daoud", "k-means++", "k-means||", "random", an object from
-        `peakmeans.init`, or the centres themselves. A frame's columns are matched by name. So are the features of a
-        fitted model, or of the one saved at a path, whose cluster numbers are kept.
+        Where to start: "auto", "inofrep", "elagha", "al-daoud", "k-means++", "k-means||", "random", "subtractive",
+        "mountain", "grid-block", an object from `peakmeans.init`, or the centres themselves. A frame's columns are
+        matched by name. So are the features of a fitted model, or of the one saved at a path, whose cluster numbers are
+        kept.
     n_init : int or "auto", default "auto"
         Restarts, which share their passes. "auto" is 10 for "random" and "elagha", and otherwise 1.
     max_iter : int, default 300
@@ -403,6 +404,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         path: str | os.PathLike[str],
         *,
         memberships: bool = False,
+        typicalities: bool = False,
         distances: bool = False,
         nearest: int | None = None,
         smooth: int = 0,
@@ -419,6 +421,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             A path or URL. Its suffix, such as .zarr, .parquet, .csv, .nc or .tif, chooses the format.
         memberships : bool, default False
             Also write each row's membership of each cluster.
+        typicalities : bool, default False
+            Also write how typical each row is of each cluster. Only `PossibilisticCMeans` has these.
         distances : bool, default False
             Also write each row's distance to its centre.
         nearest : int, optional
@@ -446,7 +450,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         from peakmeans.outputs.labels import write_labels
 
         model, data = self._open(X)
-        wanted = ("label", *["membership"] * bool(memberships), *["distance"] * bool(distances))
+        if typicalities and not model.has_typicalities:
+            raise InputError(f"{model.title} has no `typicalities`. Leave them out, or fit possibilistic c-means.")
+        asked = {"label": True, "membership": memberships, "typicality": typicalities, "distance": distances}
+        wanted = tuple(field for field in asked if asked[field])
         labeller = Labeller(model, data.source.dtype, wanted)
         labeller = labeller if nearest is None else labeller.with_nearest(nearest, "nearest")
         return write_labels(data, labeller, path, smooth=smooth, overwrite=overwrite, **options)

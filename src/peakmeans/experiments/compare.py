@@ -204,9 +204,16 @@ def _run(model: Clusterer, data: Dataset, start: Start, seed: int) -> _Outcome:
     started = time.perf_counter()
     # As given centres, so that every start, "auto" too, meets the same loop and the same stopping rule.
     restart = restart_from(survey, initial._replace(name=Given.name), seed)
-    plans.run(survey.projected_data, Driver(method, model.verbose).from_start(restart))
+    iterations = []
+
+    def run_stage() -> None:
+        plans.run(survey.projected_data, Driver(method, model.verbose).from_start(restart))
+        iterations.append(restart.state.n_iter)
+
+    run_stage()
+    method.refine([restart], run_stage)
     figures = {
-        "iterations": restart.state.n_iter,
+        "iterations": sum(iterations),
         "start_seconds": started - began,
         "fit_seconds": time.perf_counter() - started,
         "objective": restart.objective * survey.space.objective_scale,

@@ -22,6 +22,9 @@ REASONS = {
     "random": "The random start takes k distinct rows. Change the seed for another draw.",
     "k-means++": "k-means++ draws rows one by one, favouring those far from the rows that it has.",
     "k-means||": "k-means|| draws many far rows in a few passes, and clusters those.",
+    "subtractive": "The subtractive start takes the row with most others near it, discounts those, and repeats.",
+    "mountain": "The mountain start takes the node of a grid with most rows near it, discounts those, and repeats.",
+    "grid-block": "The grid-block start takes the means of the fullest cells of a grid that do not touch.",
 }
 
 

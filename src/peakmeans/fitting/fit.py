@@ -101,9 +101,12 @@ def fit(
             for slot, (request, initial) in enumerate(zip(requests, chosen, strict=True))
         ]
         driver = Driver(settings.method, settings.verbose)
-        settings.method.solve(restarts, partial(_run if checkpoint is None else checkpoint.run, driver, restarts))
+        run = partial(_run if checkpoint is None else checkpoint.run, driver)
+        settings.method.solve(restarts, partial(run, restarts))
+        best = best_of_each_k(restarts)
+        settings.method.refine(best, partial(run, best))
         ordered = start.orders_clusters and (checkpoint is None or checkpoint.orders_clusters)
-        fits = [fit_of(restart, settings.method, ordered) for restart in best_of_each_k(restarts)]
+        fits = [fit_of(restart, settings.method, ordered) for restart in best]
     if source.fingerprint() != fingerprint:
         raise InputError(f"{source.name} changed during the fit. Fit again once it is complete.")
     return fits

@@ -14,6 +14,7 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import add_partial_rows, gaps_in
 from peakmeans.kernels.scans import suits_float32
 from peakmeans.kernels.tiles import scratch
+from peakmeans.kernels.typicality import Typical, add_spreads
 from peakmeans.kernels.validity import add_membership_sums
 
 NO_WEIGHTS = frozen(np.empty(0))
@@ -167,25 +168,38 @@ class Centers:
         fours = self._layout(layouts.for_distances, values.dtype)
         return self._sums(table, nearest.add_to_nearest(values, weights, fours, padded, table))
 
-    def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
+    def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float, typical: Typical | None = None) -> Sums:
         values = self._widened(values, m)
-        sums = self._fuzzy_sums(values, weights, m)
+        sums = self._fuzzy_sums(values, weights, m, typical)
         if values.dtype == np.float64 or _within_float32(sums, len(values)) or not (weights is None or weights.any()):
             return sums
-        return self._fuzzy_sums(frozen(values.astype(np.float64)), weights, m)
+        return self._fuzzy_sums(frozen(values.astype(np.float64)), weights, m, typical)
 
-    def _fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float) -> Sums:
+    def _fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float, typical: Typical | None) -> Sums:
         table, by_feature = self._table(values), self._table(values) if gaps_in(values) else None
         weights, objective = or_no_weights(weights), 0.0
         if by_feature is None and self.multiplies(values.dtype):
             described, left = self._layout(layouts.for_products, values.dtype), np.ones(len(values), bool)
-            objective = fuzzy_products.add_fuzzy_rows(values, weights, *described, float(m), table, left)
+            objective = fuzzy_products.add_fuzzy_rows(values, weights, *described, float(m), table, left, typical)
             if not left.all():
                 values, weights = frozen(values[left]), frozen(weights[left]) if weights.size else weights
         if len(values):
             fours, padded = (self._layout(make, values.dtype) for make in (layouts.for_distances, layouts.like_table))
-            objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table, by_feature)
+            objective += fuzzy.add_fuzzy_rows(values, weights, fours, padded, float(m), table, by_feature, typical)
+        if typical is not None:
+            table[:, -4] = table[:, -2]
         return self._sums(table, objective, by_feature)
+
+    def spread_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
+        """For each centre, Σ w uᵐ and Σ w uᵐ ‖x − v‖²."""
+        values, sums = self._widened(values, m), np.zeros((self.k, 4))
+        fours = self._layout(layouts.for_distances, values.dtype)
+        add_spreads(values, or_no_weights(weights), fours, float(m), sums, gaps_in(values))
+        if values.itemsize == 4 and not _within_float32(
+            Sums(NO_SUMS, sums[:, 0], NO_SUMS, sums[:, 1].sum()), len(values)
+        ):
+            return self.spread_sums(frozen(values.astype(np.float64)), weights, m)
+        return sums[:, :2]
 
     def membership_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
         """Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres."""

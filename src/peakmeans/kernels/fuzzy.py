@@ -12,6 +12,7 @@ from peakmeans.kernels.shares import TILES, make_room, strip_step, to_pulls, to_
 from peakmeans.kernels.simd.shuffles import four_totals
 from peakmeans.kernels.simd.vectors import add_to, broad, fill, fma, item, keep_rolled, lanes, load, select, sqrt, store
 from peakmeans.kernels.tiles import all_distances, load_tiles, partial_scales
+from peakmeans.kernels.typicality import add_typical_pulls, copy_strip
 
 
 @inlined
@@ -62,21 +63,34 @@ def _scale_pulls(strip: NDArray, d: int, table: NDArray, k: int, count: int) -> 
 
 @kernel
 def add_fuzzy_rows(
-    values: NDArray, weights: NDArray, fours: NDArray, centres: NDArray, m: float, sums: NDArray, gaps: Any
+    values: NDArray,
+    weights: NDArray,
+    fours: NDArray,
+    centres: NDArray,
+    m: float,
+    sums: NDArray,
+    gaps: Any,
+    typical: Any = None,
 ) -> float:
     """Add every row's w uᵐ (x − v) and w uᵐ to each centre's row of `sums`. Return Σ w uᵐ ‖x − v‖².
 
     For rows with gaps, `gaps` is a table like `sums`, which takes each centre's weight in each feature.
+    With `typical`, the sums are the possibilistic ones of `typicality.py`.
     """
     n, d = values.shape
     k, stride = sums.shape
     strip, table, least, whole = make_room(values, k)
-    objective = 0.0
+    distances, objective = table if typical is None else make_room(values[:, :0], k)[1], 0.0
     for start in range(0, n, TILES * lanes(values)):
         count = min(TILES * lanes(values), n - start)
         _distances(values, start, count, fours, strip, table, gaps)
+        if typical is not None:
+            copy_strip(table, count, k, distances)
         to_shares(table, count, k, m, np.bool_(True), least, whole)
-        objective += to_pulls(table, weights, start, count, m, least, whole, sums)
+        cost = to_pulls(table, weights, start, count, m, least, whole, sums)
+        if typical is not None:
+            cost = add_typical_pulls(table, distances, weights, start, count, typical, cost, whole, sums)
+        objective += cost
         if gaps is not None:
             _scale_pulls(strip, d, table, k, count)
         # Sixteen centres at a time, so that their part of the table stays in the first-level cache.

@@ -28,6 +28,7 @@ from peakmeans.kernels.simd.vectors import (
     store,
 )
 from peakmeans.kernels.tiles import load_tiles, round_up, scratch
+from peakmeans.kernels.typicality import add_typical_pulls, copy_strip
 
 #: The least ‖x − v‖² / ‖x‖², which costs five bits.
 NEAREST = 1 / 32
@@ -98,6 +99,7 @@ def add_fuzzy_rows(
     m: float,
     sums: NDArray,
     left: NDArray,
+    typical: Any,
 ) -> float:
     """`fuzzy.add_fuzzy_rows`, into `sums` of zeros. `left` is true for every row, and is cleared for those added.
 
@@ -111,11 +113,14 @@ def add_fuzzy_rows(
     tile, own = scratch(stride * lanes(broad(values)), values.dtype), scratch(most, values.dtype)
     space = scratch(most * stride, values.dtype).reshape(most, stride)
     pulled = scratch(len(squares) * stride, np.float64).reshape(len(squares), stride)
+    distances = table if typical is None else make_room(values[:, :0], k)[1]
     counted, objective = np.empty(most), 0.0
     for start in range(0, n, most):
         rows = space[: min(most, n - start)]
         _centre_rows(values, start, origin, rows)
         _distances(rows, squares, fours, tile, table, own)
+        if typical is not None:
+            copy_strip(table, len(rows), k, distances)
         to_shares(table, len(rows), k, m, np.bool_(True), least, whole)
         too_near = 0
         for row in range(len(rows)):
@@ -125,13 +130,17 @@ def add_fuzzy_rows(
         for row in range(len(rows)):
             left[np.uintp(start + row)] = near = not item(least, row) > item(own, row) * NEAREST
             counted[row] = 0.0 if near else item(weights, start + row) if weights.size else 1.0
-        objective += to_pulls(table, counted, np.intp(0), len(rows), m, least, whole, sums)
+        cost = to_pulls(table, counted, np.intp(0), len(rows), m, least, whole, sums)
+        if typical is not None:
+            cost = add_typical_pulls(table, distances, counted, np.intp(0), len(rows), typical, cost, whole, sums)
+        objective += cost
         paired = padded & -lanes(half_broad(rows))
         for feature in range(0, paired, lanes(half_broad(rows))):
             _add_pulled(half_broad(rows), rows, feature, table, pulled)
         if paired < padded:
             _add_pulled(fill(rows, 0.0), rows, paired, table, pulled)
     for centre in range(k):
+        weight = sums[centre, -4] if typical is None else sums[centre, -2]
         for feature in range(d):
-            sums[centre, feature] = pulled[centre, feature] - sums[centre, -4] * offsets[centre, feature]
+            sums[centre, feature] = pulled[centre, feature] - weight * offsets[centre, feature]
     return objective

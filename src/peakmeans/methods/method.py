@@ -127,6 +127,9 @@ class Method(ABC):
         """`run_all` takes every restart from its initial centres to its end. A method may need it more than once."""
         run_all()
 
+    def refine(self, restarts: Sequence[Restart], run_all: Callable[[], None]) -> None:  # noqa: B027
+        """A second stage, if the method has one, for the best finished restart of each k."""
+
     def parameters(self, restart: Restart) -> dict[str, Any]:
         """The fields of the finished restart's model, other than the schema and the centres."""
         return {}

@@ -33,6 +33,8 @@ class Model(ABC):
     title: ClassVar[str]
     #: Whether memberships lie between 0 and 1, rather than at one or the other.
     soft: ClassVar[bool] = False
+    #: Whether `results` can also give a "typicality" for each cluster.
+    has_typicalities: ClassVar[bool] = False
     #: The parameters that have an entry for each cluster.
     per_cluster: ClassVar[tuple[str, ...]] = ("cluster_centers",)
 

@@ -24,7 +24,7 @@ from peakmeans.sources.layout import pieces
 
 LARGEST_RESULT_BYTES = 2**24
 #: The fields that have a value for each cluster.
-PER_CLUSTER = ("membership", "distances")
+PER_CLUSTER = ("membership", "typicality", "distances")
 #: Those that have a value for each of a row's nearest centres.
 PER_RANK = ("nearest_label", "nearest_distance")
 #: Those that hold clusters' numbers.

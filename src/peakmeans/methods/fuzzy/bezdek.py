@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,9 @@ FLAT_STEPS, FLAT_GAIN = 20, 1e-5
 #: A `tol` under the default lowers that share in proportion, until it is lost in rounding and no longer applies.
 FLAT_GAIN_PER_TOL = 1e3
 
+#: Gives a statistic at any centres.
+AtCenters = Callable[[NDArray], Statistic[Any]]
+
 
 class Bezdek(Iteration):
     """The textbook loop: one pass for each iteration.
@@ -40,15 +45,21 @@ class Bezdek(Iteration):
     def __init__(self, geometry: Geometry, m: float, compare: bool = False) -> None:
         super().__init__(geometry)
         self.m, self.compare, self.change = m, compare, np.inf
+        #: A method that weighs the rows in another way puts its own sums here.
+        self.sums: AtCenters = partial(FuzzySums, m=m)
+        #: More to take in each pass that may be the last. The totals go to `state.variables`, under these names.
+        self.closing: dict[str, AtCenters] = {}
 
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
         self.before_pass(state)
-        wanted: dict[str, Statistic[Any]] = {"fuzzy": FuzzySums(state.centers, self.m)}
+        wanted: dict[str, Statistic[Any]] = {"fuzzy": self.sums(state.centers)}
         if last:
             wanted["hard"] = HardSums(state.centers)
+            wanted |= {name: statistic(state.centers) for name, statistic in self.closing.items()}
         if self.compare and "previous" in state.variables:
             wanted["change"] = MembershipChange(state.variables["previous"], state.centers, self.m)
         found = dict(zip(wanted, (yield Together(list(wanted.values()))), strict=True))
+        state.variables.update((name, found[name]) for name in self.closing if last)
         self.change = found["change"].total if "change" in found else np.inf
         state.hard_totals = Totals(state.centers, *found["hard"]) if last else None
         if self.compare:
@@ -69,13 +80,13 @@ def _with_momentum(stepped: NDArray, course: NDArray, streak: int, geometry: Geo
 class _OnSample(Iteration):
     """Bezdek's iteration with Nesterov's momentum, dropped whenever a step turns against it."""
 
-    def __init__(self, geometry: Geometry, m: float) -> None:
+    def __init__(self, geometry: Geometry, sums: AtCenters) -> None:
         super().__init__(geometry)
-        self.m, self._streak = m, 0
+        self.sums, self._streak = sums, 0
         self._last: NDArray | None = None
 
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
-        return Totals(state.centers, *(yield FuzzySums(state.centers, self.m)))
+        return Totals(state.centers, *(yield self.sums(state.centers)))
 
     def accelerate(self, state: State, totals: Totals, stepped: NDArray) -> NDArray:
         course, self._last = stepped - (state.centers if self._last is None else self._last), stepped
@@ -90,8 +101,8 @@ class _Corrected(_OnSample):
     `gaps` holds T − S from the last few passes, V₀ first. The others tell how the gap changes between them.
     """
 
-    def __init__(self, geometry: Geometry, m: float, gaps: list[Totals], scale: float) -> None:
-        super().__init__(geometry, m)
+    def __init__(self, geometry: Geometry, sums: AtCenters, gaps: list[Totals], scale: float) -> None:
+        super().__init__(geometry, sums)
         self.gaps, self.scale, self.failed = gaps, scale, False
         self._origin = gaps[0].centers
         self._changes = [gap.about(self._origin).plus(gaps[0], -1) for gap in gaps[1:]]
@@ -103,7 +114,7 @@ class _Corrected(_OnSample):
         self._blend = np.einsum("ij,jk->ik", np.linalg.inv(overlaps), directions) / lengths
 
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
-        own = yield FuzzySums(state.centers, self.m)
+        own = yield self.sums(state.centers)
         gap, shares = self.gaps[0], np.einsum("ik,k->i", self._blend, (state.centers - self._origin).ravel())
         for change, share in zip(self._changes, shares.clip(-MAX_EXTRAPOLATION, MAX_EXTRAPOLATION), strict=True):
             gap = gap.plus(change, share)
@@ -128,7 +139,7 @@ def _iterate_on(sample: Sample, centers: NDArray, iteration: Iteration, rule: Ru
 
 
 def converge_on(sample: Sample, centers: NDArray, m: float, geometry: Geometry, rule: Rule, max_steps: int) -> State:
-    return _iterate_on(sample, centers, _OnSample(geometry, m), rule, max_steps)
+    return _iterate_on(sample, centers, _OnSample(geometry, partial(FuzzySums, m=m)), rule, max_steps)
 
 
 class CorrectedBezdek(Bezdek):
@@ -172,7 +183,7 @@ class CorrectedBezdek(Bezdek):
             variables["passes"] = variables.get("passes", 0) + 1
             accepted = "promised" not in variables or totals.objective <= variables["promised"]
             if uses_sample:
-                own = self.sample.dataset.reduce(FuzzySums(state.centers, self.m))
+                own = self.sample.dataset.reduce(self.sums(state.centers))
                 gaps = list(variables.get("gaps", ()))
                 gaps.insert(0 if accepted else 1, asdict(totals.plus(own, -self.scale)) | {"objective": 0.0})
                 variables["gaps"] = gaps[:REMEMBERED_PASSES]
@@ -222,7 +233,7 @@ class CorrectedBezdek(Bezdek):
         """The corrected sample's fixed point, or else the plain step."""
         variables = state.variables
         if variables["tries"] < 2 and (allowed := self._steps_allowed(state)):
-            model = _Corrected(self.geometry, self.m, [Totals(**gap) for gap in variables["gaps"]], self.scale)
+            model = _Corrected(self.geometry, self.sums, [Totals(**gap) for gap in variables["gaps"]], self.scale)
 
             def rule(totals: Totals, steps: NDArray) -> bool:
                 return model.failed or self.sample_rule(totals, steps)
@@ -237,13 +248,13 @@ class CorrectedBezdek(Bezdek):
         return variables["plain"]
 
 
-def start_on(sample: Sample, state: State, m: float, geometry: Geometry, rule: Rule, budget: Budget) -> NDArray:
+def start_on(sample: Sample, state: State, sums: AtCenters, geometry: Geometry, rule: Rule, budget: Budget) -> NDArray:
     """Where the sample converges from the centres of `state`, which is charged for the steps."""
     # Leave most of the budget for the corrected steps: these ones also follow the sample's noise.
     allowed = min(budget.steps_left(0) // (1 if sample.complete else 3), MAX_SAMPLE_STEPS)
     if allowed < 1:
         return state.centers
-    first = converge_on(sample, state.centers, m, geometry, rule, allowed)
+    first = _iterate_on(sample, state.centers, _OnSample(geometry, sums), rule, allowed)
     state.variables["steps"] = first.n_iter + 1
     return first.centers
 

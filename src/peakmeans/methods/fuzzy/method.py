@@ -17,7 +17,7 @@ from peakmeans.checks import check_choice
 from peakmeans.engine.block import Block
 from peakmeans.errors import InputError
 from peakmeans.methods.budget import Budget
-from peakmeans.methods.fuzzy.bezdek import Bezdek, CorrectedBezdek, has_levelled, start_on
+from peakmeans.methods.fuzzy.bezdek import AtCenters, Bezdek, CorrectedBezdek, has_levelled, start_on
 from peakmeans.methods.fuzzy.fuzziness import LADDER, MERGED_SHARE, have_merged, least_distance, workable_m
 from peakmeans.methods.fuzzy.search import best_start
 from peakmeans.methods.fuzzy.sums import FuzzySums
@@ -74,7 +74,7 @@ class FuzzyMethod(Method):
         state, m = restart.state, self._m(restart)
         if restart.automatic:
             state.centers = best_start(sample, state.centers, m, restart.geometry, restart.seed)
-        return start_on(sample, state, m, restart.geometry, rule, self._budget(restart))
+        return start_on(sample, state, self.sums(restart), restart.geometry, rule, self._budget(restart))
 
     def loop(self, restart: Restart) -> Loop:
         survey, geometry, m, compare = restart.survey, restart.geometry, self._m(restart), self.stop == "memberships"
@@ -118,6 +118,10 @@ class FuzzyMethod(Method):
 
     def parameters(self, restart: Restart) -> dict[str, Any]:
         return {"m": self._m(restart)}
+
+    def sums(self, restart: Restart) -> AtCenters:
+        """What an update needs from the rows."""
+        return partial(FuzzySums, m=self._m(restart))
 
     def _m(self, restart: Restart) -> float:
         return float(restart.chosen.get("m", self.m))

@@ -1,0 +1,1 @@
+"""Possibilistic fuzzy c-means."""
