@@ -17,6 +17,8 @@ from peakmeans.features.limits import check_size
 from peakmeans.features.survey import take_survey
 from peakmeans.init.bins import check_bins
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
+from peakmeans.sparse_rows import is_sparse
+from peakmeans.statistics.sample import sample_size
 
 #: The principal axes come from about this many of the sample's values, and no fewer rows than these.
 AXES_VALUES, AXES_ROWS = 2**20, 256
@@ -124,6 +126,9 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
         survey = take_survey(data, "euclidean", 1, as_seed(random_state), {"polygons": counter})
         polygons = count_polygons(data, bins, survey.extras["polygons"])
     moments, sample = survey.moments, survey.sample
+    if is_sparse(sample.values):
+        sample = sample.head(sample_size(1, source.n_features))
+        sample = replace(sample, values=np.asarray(sample.values))
     return Preview(
         tuple(polygon.name for polygon in polygons),
         moments.n_rows,

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels import adding, fuzzy, fuzzy_products, groups, layouts, nearest, ranking, screening
+from peakmeans.kernels import adding, fuzzy, fuzzy_products, groups, layouts, nearest, ranking, screening, sparse
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import add_partial_rows, gaps_in
 from peakmeans.kernels.scans import suits_float32
 from peakmeans.kernels.tiles import scratch
 from peakmeans.kernels.typicality import Typical, add_spreads
 from peakmeans.kernels.validity import add_membership_sums
+from peakmeans.sparse_rows import is_sparse
 
 NO_WEIGHTS = frozen(np.empty(0))
 NO_LABELS = np.empty(0, np.int32)
@@ -71,7 +72,7 @@ def weights_by_feature(sums: Any) -> NDArray:
 class Centers:
     """Fixed centres. Rows must be C-contiguous and `frozen`; weights are float64 or None.
 
-    Rows are finite, or else `RowsWithGaps`, which get partial distances.
+    Rows are finite, or else `RowsWithGaps`, which get partial distances. They may be `SparseRows`.
     float32 rows are worked in float64 wherever float32 would overflow or vanish.
     """
 
@@ -100,6 +101,8 @@ class Centers:
 
     def unchecked_labels(self, values: NDArray) -> NDArray | None:
         """The labels of rows that may be anything; None unless all prove finite and of a size that squares well."""
+        if is_sparse(values):
+            return None
         values = self._widened(values)
         found = _outputs(len(values), 0, values.dtype)
         grouped = self.in_groups(values)
@@ -120,6 +123,9 @@ class Centers:
     def nearest(self, values: NDArray, scaled: bool = True) -> Nearest:
         """Partial distances that are not `scaled` change by no more than the centres move, as bounds need."""
         values, n, gaps = self._widened(values), len(values), gaps_in(values)
+        if is_sparse(values):
+            labels, best, second = sparse.nearest(values, self._by_feature(values))
+            return Nearest(labels, best.astype(values.dtype, copy=False), second.astype(values.dtype, copy=False))
         found = _outputs(n, n, values.dtype)
         if gaps:
             done = False
@@ -135,6 +141,9 @@ class Centers:
         """The labels of each row's n nearest centres, nearest first, and the squared distances: rows × n of each."""
         values, gaps = self._widened(values), gaps_in(values)
         found = np.empty((len(values), n), np.int32), np.empty((len(values), n), values.dtype)
+        if is_sparse(values):
+            sparse.rank(values, self._by_feature(values), *found)
+            return found
         if gaps:
             done = False
         elif self.in_groups(values):
@@ -149,6 +158,9 @@ class Centers:
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
         """Sum the rows under the given labels, or under their nearest centres."""
+        if is_sparse(values):
+            values, points = self._widened(values), self._layout(frozen, np.float64)
+            return Sums(*sparse.hard_sums(values, or_no_weights(weights), labels, self._by_feature(values), points))
         table, padded = self._table(values), self._layout(layouts.like_table, np.float64)
         weights = or_no_weights(weights)
         if gaps_in(values):
@@ -170,6 +182,8 @@ class Centers:
 
     def fuzzy_sums(self, values: NDArray, weights: NDArray | None, m: float, typical: Typical | None = None) -> Sums:
         values = self._widened(values, m)
+        if is_sparse(values) and typical is None:
+            return Sums(*sparse.fuzzy_sums(values, or_no_weights(weights), self._by_feature(values), m))
         sums = self._fuzzy_sums(values, weights, m, typical)
         if values.dtype == np.float64 or _within_float32(sums, len(values)) or not (weights is None or weights.any()):
             return sums
@@ -204,6 +218,8 @@ class Centers:
     def membership_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
         """Σ w u², −Σ w u ln u, Σ w uᵐ d² and Σ w uᵐ d, over rows and centres."""
         values, sums = self._widened(values, m), np.zeros(4)
+        if is_sparse(values):
+            return sparse.membership_sums(values, or_no_weights(weights), self._by_feature(values), m)
         fours = self._layout(layouts.for_distances, values.dtype)
         add_membership_sums(values, or_no_weights(weights), fours, self.k, float(m), sums, gaps_in(values))
         return sums
@@ -211,6 +227,8 @@ class Centers:
     def memberships(self, values: NDArray, m: float, out: NDArray | None = None) -> NDArray:
         values = self._widened(values)
         out = np.empty((len(values), self.k), values.dtype) if out is None else out
+        if is_sparse(values):
+            return sparse.tabulate(values, self._by_feature(values), m, out)
         fuzzy.tabulate(values, self._layout(layouts.for_distances, values.dtype), float(m), out, gaps_in(values))
         return out
 
@@ -237,6 +255,9 @@ class Centers:
         described = self._layout(layouts.for_screening, values.dtype)
         padded = self._layout(layouts.like_table, np.float64) if sums.size else NO_SUMS
         return screening.screen(values, weights, described, tuple(found), padded, sums)
+
+    def _by_feature(self, values: NDArray) -> sparse.ByFeature:
+        return self._layout(sparse.by_feature, values.dtype)
 
     def _table(self, values: NDArray) -> NDArray:
         zeros = scratch.py_func if values.size > 2**16 else np.zeros  # For few rows, aligning costs more than it saves.

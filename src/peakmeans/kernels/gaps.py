@@ -30,6 +30,7 @@ from peakmeans.kernels.simd.vectors import (
     total,
 )
 from peakmeans.kernels.tiles import count_present, load_tiles, round_up, scratch
+from peakmeans.sparse_rows import is_sparse
 
 
 class RowsWithGaps(np.ndarray):
@@ -41,6 +42,8 @@ class RowsWithGaps(np.ndarray):
 
 def marked(values: NDArray) -> NDArray:
     """A few rows, ready for the kernels whether or not they have gaps."""
+    if is_sparse(values):
+        return values
     return frozen(values.view(RowsWithGaps if np.isnan(values).any() else np.ndarray))
 
 

@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.engine.block import contiguous, prepare
+from peakmeans.engine.block import contiguous, needs_dense, prepare
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import InputError
+from peakmeans.kernels import sparse_scans
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.scans import count_outside
 from peakmeans.methods.model import Model
 from peakmeans.sources.base import Rows, Source
 from peakmeans.sources.coordinates import last_dim
 from peakmeans.sources.layout import pieces
+from peakmeans.sparse_rows import is_sparse
 
 LARGEST_RESULT_BYTES = 2**24
 #: The fields that have a value for each cluster.
@@ -86,7 +88,11 @@ class Labeller:
 
     def __call__(self, values: NDArray, counts: Counts | None = None) -> Results:
         """If `counts` is given, these rows are added to it."""
-        rows, model, space = contiguous(values, self.dtype), self.model, self.model.schema.space
+        model, space = self.model, self.model.schema.space
+        if is_sparse(values) and needs_dense(space.view):
+            parts = [self(rows.values, counts) for rows in Rows(values).dense()]
+            return {name: np.concatenate([part[name] for part in parts]) for name in self.fields}
+        rows = values if is_sparse(values) else contiguous(values, self.dtype)
         # Most rows are clean, and checking them first would cost a third as much again.
         only_labels = self.fields == ("label",) and space.view is None
         if only_labels and (labels := model.unchecked_labels(frozen(rows))) is not None:
@@ -183,7 +189,8 @@ class Labeller:
 
     def _count_outside(self, rows: NDArray, counts: Counts | None) -> None:
         if counts is not None and (ranges := self.model.schema.ranges) is not None:
-            counts.n_outside += count_outside(rows, frozen(np.ascontiguousarray(ranges, np.float64)))
+            count = sparse_scans.count_outside if is_sparse(rows) else count_outside
+            counts.n_outside += count(rows, frozen(np.ascontiguousarray(ranges, np.float64)))
 
     @cached_property
     def _past_float32(self) -> bool:
@@ -202,9 +209,10 @@ class _Fill(Job[None]):
         region = visit.partition.region
         targets = [out[region] for out in self.outs.values()]
         flats = [target.reshape(-1, *target.shape[len(region) :]) for target in targets]
-        step = max(1024, self.PIECE_VALUES // (self.labeller.model.schema.n_features + len(flats) * flats[0][0].size))
         done = 0
         for rows in visit.rows():
+            width = rows.values.size // max(len(rows.values), 1)  # Of sparse rows, only the stored values count.
+            step = max(1024, self.PIECE_VALUES // (width + len(flats) * flats[0][0].size))
             for start in range(0, len(rows.values), step):
                 piece = rows.values[start : start + step]
                 for flat, result in zip(flats, self.labeller(piece).values(), strict=True):

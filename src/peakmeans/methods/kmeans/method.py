@@ -48,5 +48,5 @@ class KMeansMethod(Method):
         # Boundary steps return sums for every cluster, which past this size no task should.
         if self.algorithm == self.textbook or restart.initial_centers.size > MAX_CENTER_VALUES:
             return Loop(Lloyd(geometry), rule, automatic)
-        share = boundary_share(survey.moments.n_rows, survey.data.source.n_features, restart.slot[1])
+        share = boundary_share(survey.moments.n_rows, survey.data.source.row_size, restart.slot[1])
         return Loop(BoundaryLloyd(geometry, survey.projected_sample, share, restart.slot, automatic), rule, automatic)

@@ -12,8 +12,10 @@ from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.gaps import marked
 from peakmeans.methods.kmeans.prominent_peaks import peak_rows
 from peakmeans.methods.kmeans.rivals import contenders
+from peakmeans.methods.kmeans.sparse_search import best_on_sparse_sample
 from peakmeans.methods.kmeans.swaps import FAIR_PART, SwapSearch
 from peakmeans.methods.loop import Geometry
+from peakmeans.sparse_rows import is_sparse
 from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import Totals
@@ -72,6 +74,8 @@ def patience(k: int, exact: bool) -> int:
 def best_on_sample(survey: Survey, k: int, seed: int) -> Found:
     """The best K-means centres that the search finds."""
     whole, rng, geometry = survey.projected_sample, np.random.default_rng(seed), Geometry.of(survey)
+    if is_sparse(whole.values):
+        return Found(best_on_sparse_sample(survey, k, rng), "k-means++")
     sample = search_rows(whole, k)
     with sample.dataset.session() as data:
         search = SwapSearch(sample, data, geometry, rng, _step_budget(survey, len(sample), k))

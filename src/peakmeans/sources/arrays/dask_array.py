@@ -8,9 +8,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from peakmeans.sources.arrays.decoding import Decoder, plain_decoder
+from peakmeans.sources.arrays.sparse import FEWEST_FEATURES, cut_into_runs, decoded, nonzeros_per_row
 from peakmeans.sources.base import Partition, Region, Rows, Source
 from peakmeans.sources.layout import chunked_grid, regions
 from peakmeans.sources.options import Options
+from peakmeans.sources.scheduler import compute
 from peakmeans.sources.storage.origins import array_origins
 
 NAME = "the Dask array"
@@ -32,12 +34,32 @@ def with_known_chunks(array: Any) -> Any:
 
 
 class DaskPartition(Partition):
-    def __init__(self, region: Region, key: Hashable, decoder: Decoder) -> None:
-        self.region, self.inputs, self.decoder = region, (key,), decoder
+    def __init__(self, region: Region, key: Hashable, decoder: Decoder, sparse: bool = False) -> None:
+        self.region, self.inputs, self.decoder, self.sparse = region, (key,), decoder, sparse
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
         (block,) = inputs
-        return self.decoder.rows(block.toarray() if hasattr(block, "toarray") else block)
+        if not self.sparse:
+            return self.decoder.rows(block.toarray() if hasattr(block, "toarray") else block)
+        runs = cut_into_runs(_as_csr(block), slice(0, self.n_rows))
+        return (rows for run in runs for rows in decoded(run, self.decoder, True))
+
+
+def _as_csr(block: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array(block)
+
+
+def _nonzeros(array: Any, decoder: Decoder) -> float | None:
+    """If the chunks are SciPy matrices, the first that has rows stands for all."""
+    from dask.array.utils import meta_from_array
+
+    if not hasattr(meta_from_array(array), "tocsr") or decoder.axis != 1 or array.shape[1] < FEWEST_FEATURES:
+        return None
+    first, n_rows = next((index, length) for index, length in enumerate(array.chunks[0]) if length)
+    [sizes] = compute([block.size for block in array.blocks[first].to_delayed().ravel()])
+    return nonzeros_per_row(decoder, sum(sizes), n_rows)
 
 
 class DaskArraySource(Source):
@@ -45,12 +67,14 @@ class DaskArraySource(Source):
 
     def __init__(self, array: Any, decoder: Decoder) -> None:
         self.selection, self.dtype = decoder.features, decoder.dtype
-        self.grid = chunked_grid(decoder.row_axes(array.chunks), self.n_features, self.dtype)
+        self.nonzeros = _nonzeros(array, decoder)
+        self.grid = chunked_grid(decoder.row_axes(array.chunks), self.row_size, self.dtype)
         chunks = decoder.selection(self.grid, -1)  # type: ignore[arg-type]
         self._tasks, keys = tasks_and_keys(array.rechunk(chunks, method="tasks"))
         self.locations = array_origins(self._tasks.values())
         self.partitions = [
-            DaskPartition(region, key, decoder) for region, key in zip(regions(self.grid), keys, strict=True)
+            DaskPartition(region, key, decoder, self.nonzeros is not None)
+            for region, key in zip(regions(self.grid), keys, strict=True)
         ]
 
     def graph(self) -> Mapping[Hashable, Any]:

@@ -1,4 +1,4 @@
-"""Sparse matrices as AnnData stores them, in Zarr or HDF5, made dense a partition at a time."""
+"""Sparse matrices as AnnData stores them, in Zarr or HDF5."""
 
 from __future__ import annotations
 
@@ -6,33 +6,42 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
 from peakmeans.sources.arrays.decoding import Decoder, plain_decoder
 from peakmeans.sources.arrays.layers import Stored, plain_source
-from peakmeans.sources.base import Partition, Region, Rows, Source, rows_per_partition
-from peakmeans.sources.layout import free_grid, regions
+from peakmeans.sources.arrays.sparse import decoded, nonzeros_per_row, runs_of, sparse_grid
+from peakmeans.sources.base import Partition, Region, Rows, Source
+from peakmeans.sources.layout import regions
 from peakmeans.sources.options import Options
 from peakmeans.sources.storage.location import Location
+from peakmeans.sparse_rows import SparseRows
 
 
 class StoredSparsePartition(Partition):
-    def __init__(self, region: Region, arrays: dict[str, Stored], location: Location, decoder: Decoder) -> None:
-        self.region, self.arrays, self.location, self.decoder = region, arrays, location, decoder
+    def __init__(
+        self, region: Region, arrays: dict[str, Stored], location: Location, decoder: Decoder, sparse: bool
+    ) -> None:
+        self.region, self.arrays, self.location, self.decoder, self.sparse = region, arrays, location, decoder, sparse
 
     def read(self, *inputs: Any, carried: bool = False) -> Iterator[Rows]:
-        from scipy.sparse import csr_array
-
         (rows,) = self.region
         starts = self._fetch("indptr", rows.start, rows.stop + 1)
+        for run in runs_of(starts):
+            yield from decoded(self._rows(starts[run]), self.decoder, self.sparse)
+
+    def _rows(self, starts: NDArray) -> SparseRows:
+        from scipy.sparse import csr_array
+
         data, indices = (self._fetch(name, int(starts[0]), int(starts[-1])) for name in ("data", "indices"))
         if np.ma.isMaskedArray(data):
             data = np.ma.filled(data.astype(self.decoder.dtype), np.nan)
-        matrix = csr_array((data, indices, starts - starts[0]), shape=(self.n_rows, self.decoder.shape[1]))
+        matrix = csr_array((data, indices, starts - starts[0]), shape=(len(starts) - 1, self.decoder.shape[1]))
         # SciPy trusts the indices when it makes the matrix dense.
         with self.location.reading(f"the indices of {self.location.name}"):
             matrix.check_format()
-        return self.decoder.rows(matrix.toarray())
+        return SparseRows.of(matrix)
 
     def _fetch(self, name: str, start: int, stop: int) -> Any:
         values = self.arrays[name].read((slice(start, stop),))
@@ -49,11 +58,15 @@ class StoredSparseSource(Source):
             raise InputError(f"{self.name} is stored by column (CSC), so its rows cannot be streamed. Store it as CSR.")
         with location.reading():
             arrays, dtype = {name: stored(name) for name in ("data", "indices", "indptr")}, group["data"].dtype
+            n_stored = group["data"].shape[0]
         n_rows, width = map(int, group.attrs["shape"])
         decoder = plain_decoder(self.name, (n_rows, width), dtype, options)
         self.selection, self.dtype = decoder.features, decoder.dtype
-        self.grid = free_grid([n_rows], rows_per_partition(n_rows, width, self.dtype))
-        self.partitions = [StoredSparsePartition(region, arrays, location, decoder) for region in regions(self.grid)]
+        self.nonzeros = nonzeros_per_row(decoder, n_stored, n_rows)
+        self.grid, sparse = sparse_grid(self, n_rows, width), self.nonzeros is not None
+        self.partitions = [
+            StoredSparsePartition(region, arrays, location, decoder, sparse) for region in regions(self.grid)
+        ]
 
 
 def open_matrix(node: Any, stored: Callable[[Any], Stored], location: Location, options: Options) -> Source:

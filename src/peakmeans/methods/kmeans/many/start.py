@@ -16,6 +16,7 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.greedy import pick_greedily
 from peakmeans.kernels.rounded import Index, Rounded
 from peakmeans.kernels.shortlists import PANEL
+from peakmeans.sparse_rows import is_sparse
 from peakmeans.statistics.distinct import first_distinct
 from peakmeans.statistics.moves import Moves
 from peakmeans.statistics.sample import Sample
@@ -81,7 +82,7 @@ def batched_seeds(survey: Survey, k: int, seed: int) -> NDArray | None:
     large = (
         k >= LEAST_CLUSTERS and d >= LEAST_FEATURES and k * d >= max(LEAST_VALUES, LEAST_WORK / survey.moments.n_rows)
     )
-    if not large or survey.space.partial:
+    if not large or survey.space.partial or is_sparse(survey.sample.values):
         return None
     sample = survey.projected_sample.head(ROWS_PER_CLUSTER * k, distinct=k)
     values, weights, rounding = sample.block.values, sample.row_weights, Rounding.of(survey.projected_sample)
