@@ -13,6 +13,8 @@ HEADINGS = {
     "k": "k",
     "objective": "objective",
     "n_iter": "iter",
+    "bic": "BIC",
+    "aic": "AIC",
     "silhouette": "silhouette",
     "calinski_harabasz": "Calinski-H",
     "davies_bouldin": "Davies-B",
@@ -69,7 +71,9 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     shown = [name for name in HEADINGS if name in rows[0]]
 
     def cell(row: dict[str, Any], name: str) -> str:
-        return terminal.figure(row[name], digits=4) + ("*" if choices.get(name) == row["k"] else " ")
+        return terminal.figure(row[name], digits=7 if name in ("bic", "aic") else 4) + (
+            "*" if choices.get(name) == row["k"] else " "
+        )
 
     yield from summary.data_lines(result)
     yield ""

@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import Any
 
 #: Each method's name in model files and on the command line, and its estimator's module and class.
-METHODS = {"kmeans": "kmeans.KMeans", "fcm": "fuzzy.FuzzyCMeans", "pfcm": "possibilistic.PossibilisticCMeans"}
+METHODS = {
+    "kmeans": "kmeans.KMeans",
+    "fcm": "fuzzy.FuzzyCMeans",
+    "pfcm": "possibilistic.PossibilisticCMeans",
+    "gk": "gustafson_kessel.GustafsonKessel",
+    "gmm": "mixture.GaussianMixture",
+}
 
 
 def estimator_class(method: str) -> Any:

@@ -45,7 +45,7 @@ class Comparison:
     table : DataFrame
         A row for each start and k, summing up the repeats.
     m : float or None
-        The fuzziness of every run; None for K-means.
+        The fuzziness of every run; None for a method without one.
 
     Examples
     --------
@@ -95,7 +95,7 @@ def compare(
     Parameters
     ----------
     estimator : Clusterer
-        A `KMeans` or `FuzzyCMeans`, which is not changed. It supplies the metric, the stopping rule, m and the seed.
+        Any of ours, which is not changed. It supplies the metric, the stopping rule, m and the seed.
     X : array-like, frame, path or Dataset
         The rows: anything that `open_dataset` reads, or what it returned.
     n_clusters : int or iterable of int, optional
@@ -129,7 +129,7 @@ def compare(
     ['inofrep', 'random']
     """
     if not isinstance(estimator, Clusterer):
-        raise InputError(f"compare takes a peakmeans KMeans or FuzzyCMeans, not {type(estimator).__name__}.")
+        raise InputError(f"compare takes a peakmeans estimator, such as KMeans, not {type(estimator).__name__}.")
     named, repeats = _by_name(starts), check_count("repeats", repeats, MAX_RESTARTS)
     models = _models(estimator, n_clusters, MAX_RUNS // (len(named) * repeats))
     seed, prepare = as_seed(estimator.random_state), estimator.prepare
@@ -137,6 +137,7 @@ def compare(
     named = {name: start_for(data, start) for name, start in named.items()}
     known = None if classes is None else Classes.beside(data, classes)
     largest, fingerprint = max(models, key=lambda model: model.n_clusters), data.source.fingerprint()
+    checked_method(largest).check_problem(data.source.n_features, largest.n_clusters, largest.metric)
     with data.session() as live:
         chosen = _chosen_by_fit(largest, live, seed)
         for model in models:

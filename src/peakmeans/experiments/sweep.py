@@ -14,8 +14,7 @@ from sklearn.base import clone
 from peakmeans.checks import check_count
 from peakmeans.engine import plans
 from peakmeans.errors import InputError
-from peakmeans.estimators.base import Clusterer, fit_together
-from peakmeans.estimators.starts import open_for_start
+from peakmeans.estimators.base import Clusterer, fit_together, open_for_fit
 from peakmeans.experiments.descending import DescendingAuto, refit_rises
 from peakmeans.features.limits import MAX_CENTER_VALUES, MAX_CLUSTERS
 from peakmeans.features.preparation import PreparedSource
@@ -34,6 +33,9 @@ RULE = (
     "The larger of the silhouette's choice and the last elbow: "
     "a k that lowers the logarithm of the inertia at least twice as much as any later k does."
 )
+BIC_RULE = "The k with the lowest Bayesian information criterion."
+#: The columns that a model with a likelihood adds, and their titles. Lower is better.
+CRITERIA = {"bic": "BIC", "aic": "AIC"}
 MAX_MEMBERS = 1000
 
 
@@ -131,7 +133,7 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
     Parameters
     ----------
     estimator : Clusterer
-        A `KMeans` or `FuzzyCMeans`, whose own `n_clusters` is ignored. With m="auto", one m serves every k.
+        Its own `n_clusters` is ignored. With m="auto", one m serves every k. A mixture's k is chosen by BIC.
     X : array-like, frame, path or Dataset
         The rows: anything that `open_dataset` reads, or what it returned.
     n_clusters : iterable of int, default range(2, 13)
@@ -154,9 +156,9 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
     [2, 3, 4]
     """
     if not isinstance(estimator, Clusterer):
-        raise InputError(f"sweep takes a peakmeans KMeans or FuzzyCMeans, not {estimator!r}.")
+        raise InputError(f"sweep takes a peakmeans estimator, such as KMeans, not {estimator!r}.")
     ks = _values_of_k(n_clusters)
-    data, start = open_for_start(estimator.init, X, sample_weight, estimator.prepare)
+    data, start = open_for_fit(estimator, X, sample_weight)
     source, automatic = data.source, isinstance(start, Auto)
     if isinstance(start, Given) and len(ks) > 1:
         raise InputError("Given centres fit only one k. For a sweep, name a start, such as init='auto'.")
@@ -177,9 +179,10 @@ def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13)
         polygons = count_polygons(survey.data, inofrep.bins, survey.extras["polygons" if extras else "start"])
         indices = _indices(list(fits.values()), survey)
         passes += live.passes
-    table = pd.DataFrame(list(map(_row, models.values(), indices)), index=ks)
+    table = pd.DataFrame([_row(*pair, survey) for pair in zip(models.values(), indices, strict=True)], index=ks)
     estimate = polygons.selected(inofrep.threshold).n_peaks
-    return Sweep(table, models, choices_of(table), recommend(table), estimate, polygons, passes)
+    rule = BIC_RULE if "bic" in table else RULE
+    return Sweep(table, models, choices_of(table), recommend(table), estimate, polygons, passes, rule)
 
 
 def _indices(fits: list[Fit], survey: Survey) -> list[dict[str, float]]:
@@ -198,7 +201,7 @@ def _values_of_k(n_clusters: Any) -> list[int]:
     return sorted(set(ks))
 
 
-def _row(model: Clusterer, indices: dict[str, float]) -> dict[str, Any]:
+def _row(model: Clusterer, indices: dict[str, float], survey: Survey) -> dict[str, Any]:
     return {
         "k": model.n_clusters,
         **model.model_.scalars,
@@ -206,6 +209,7 @@ def _row(model: Clusterer, indices: dict[str, float]) -> dict[str, Any]:
         "inertia": model.inertia_,
         "n_iter": model.n_iter_,
         "converged": model.converged_,
+        **model.model_.criteria(model.objective_, survey.moments.weight, survey.moments.n_rows),
         **indices,
         "silhouette_is_estimate": isinstance(indices["silhouette"], Estimate),
     }
@@ -213,7 +217,8 @@ def _row(model: Clusterer, indices: dict[str, float]) -> dict[str, Any]:
 
 def _merits(table: pd.DataFrame) -> pd.DataFrame:
     """The indices that are defined at some k, with signs such that more is better."""
-    signs = pd.Series({name: 1 if index.best == "high" else -1 for name, index in INDICES.items() if name in table})
+    best = dict.fromkeys(CRITERIA, "low") | {name: index.best for name, index in INDICES.items()}
+    signs = pd.Series({name: 1 if best[name] == "high" else -1 for name in best if name in table})
     return (table.set_index("k")[signs.index] * signs).dropna(axis=1, how="all")
 
 
@@ -236,8 +241,10 @@ def last_elbow(table: pd.DataFrame) -> int | None:
 
 
 def recommend(table: pd.DataFrame) -> int:
-    """The larger of the silhouette's choice and the last elbow, since both tend to be too low.
+    """BIC's choice, if there is one. Otherwise the larger of the silhouette's and the last elbow, which err low.
 
     The silhouette merges clusters that touch or lie in groups; an elbow cannot show at either end of the range.
     """
-    return max(choices_of(table).get("silhouette", int(table["k"].min())), last_elbow(table) or 0)
+    if "bic" in (choices := choices_of(table)):
+        return choices["bic"]
+    return max(choices.get("silhouette", int(table["k"].min())), last_elbow(table) or 0)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.features.hints import Hint, hints_on
-from peakmeans.features.survey import Survey
+from peakmeans.features.survey import MOST_SKIPPED, Survey, sparsest
 from peakmeans.methods.method import Method, Restart
 from peakmeans.methods.model import LabelSums, Model
 from peakmeans.statistics.totals import Totals
@@ -49,6 +49,8 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
     labels = None if restart.labels is None or moments.n_skipped else np.argsort(order).astype(np.int32)[restart.labels]
     labelling = survey.data.source.in_memory and labels is None
     hints = [*hints_on(survey), *([] if state.converged else [NOT_CONVERGED])]
+    if not model.takes_gaps and moments.n_incomplete > MOST_SKIPPED * (moments.n_incomplete + moments.n_rows):
+        hints.append(_on_skipped(survey, model))
     record = {
         "initial_centers_": _in_data_units(survey, restart.initial_centers)[order],
         "init_": restart.start_name,
@@ -69,6 +71,15 @@ def fit_of(restart: Restart, method: Method, ordered: bool) -> Fit:
         "hints_": [hint.text for hint in hints],
     }
     return Fit(model.renumbered(order), record, hints, survey, totals.renumbered(order), labels)
+
+
+def _on_skipped(survey: Survey, model: Model) -> Hint:
+    lost = survey.moments.n_incomplete
+    return Hint(
+        f"{lost:,} of {lost + survey.moments.n_rows:,} rows have gaps ({sparsest(survey.data, survey.moments)}) and "
+        f"were skipped, since {model.title} needs whole rows. To keep them, leave such features out with `columns`.",
+        misreading=True,
+    )
 
 
 def _in_data_units(survey: Survey, centers: NDArray) -> NDArray:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -33,7 +35,9 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-def matmul(left: NDArray, right: NDArray) -> NDArray:
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Within this, BLAS and LAPACK use one thread."""
     # The limit belongs to the process, so the first thread in sets it and the last one out lifts it.
     global _users, _limit
     with _lock:
@@ -41,9 +45,14 @@ def matmul(left: NDArray, right: NDArray) -> NDArray:
             _limit = _controller().limit(limits=1, user_api="blas")
         _users += 1
     try:
-        return left @ right
+        yield
     finally:
         with _lock:
             _users -= 1
             if not _users:
                 _limit.restore_original_limits()
+
+
+@one_thread()
+def matmul(left: NDArray, right: NDArray) -> NDArray:
+    return left @ right

@@ -35,6 +35,8 @@ class Model(ABC):
     soft: ClassVar[bool] = False
     #: Whether `results` can also give a "typicality" for each cluster.
     has_typicalities: ClassVar[bool] = False
+    #: Whether it can measure rows with gaps.
+    takes_gaps: ClassVar[bool] = True
     #: The parameters that have an entry for each cluster.
     per_cluster: ClassVar[tuple[str, ...]] = ("cluster_centers",)
 
@@ -51,6 +53,11 @@ class Model(ABC):
         """In the metric's space."""
         points, space = self.schema.prepared(np.asarray(self.cluster_centers, np.float64)), self.schema.space
         return Centers(points if space.factor is None else space.project(points))
+
+    @property
+    def shapes(self) -> NDArray | None:
+        """If the method has them, each cluster's covariance in the metric's space: a matrix, or its diagonal."""
+        return None
 
     @abstractmethod
     def statistic(self) -> Statistic[Any]:
@@ -109,6 +116,10 @@ class Model(ABC):
         """From one pass over data that the schema has opened."""
         space = self.schema.space
         return data.through(space.view).reduce(self.statistic()).objective * space.objective_scale
+
+    def criteria(self, objective: float, weight: float, n_rows: float) -> dict[str, float]:
+        """For a model with a likelihood, "bic" and "aic" from its objective on so many rows of so much weight."""
+        return {}
 
     def renumbered(self, order: NDArray) -> Self:
         """With cluster `order[i]` as cluster i."""

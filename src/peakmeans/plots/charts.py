@@ -130,7 +130,8 @@ def indices(sweep: Any) -> Figure:
     >>> figure = pm.plots.indices(result)
     """
     table = sweep.table.replace([np.inf, -np.inf], np.nan)
-    names = [name for name in INDICES if name in table]
+    criteria = [name for name in ("bic", "aic") if name in table]
+    names = [*criteria, *(name for name in INDICES if name in table)]
     figure, panels = style.panels(
         1 + len(names), (3.6, 2.3) if len(names) == 3 else (2.9, 2.1), 2 if len(names) == 3 else 4
     )
@@ -138,7 +139,7 @@ def indices(sweep: Any) -> Figure:
     for axes, name in zip(panels, ["objective", *names], strict=True):
         entries["recommended"] = axes.axvline(sweep.best_k, color=INK, linewidth=0.8, linestyle=":")
         axes.plot(table["k"], table[name], ".-" if len(table) < 40 else "-", color=BLUE, linewidth=1.3)
-        title = "Objective"
+        title = f"{name.upper()} ↓" if name in criteria else "Objective"
         if name in INDICES:
             sampled = name == "silhouette" and table["silhouette_is_estimate"].any()
             title = (

@@ -35,6 +35,8 @@ def clusters(
 ) -> Figure:
     """A sample of `X`, coloured by cluster and shaded by density, with each centre's path from its start.
 
+    Where the method has covariances, an ellipse shows each.
+
     Parameters
     ----------
     model : Clusterer
@@ -86,7 +88,13 @@ def clusters(
     axes.set_xlim(*limits[0])
     ends = path[-1, :, : len(names)]
     visible = np.asarray(((ends >= limits[:, 0]) & (ends <= limits[:, 1])).all(axis=1))
-    style.legend(figure, _draw_centers(axes, path, visible, f"start ({model.init_})"))
+    entries = _draw_centers(axes, path, visible, f"start ({model.init_})")
+    if fitted.shapes is not None and len(names) == 2:
+        pairs = zip(fitted.centers.points, fitted.shapes, strict=True)
+        curves = [ellipse(place, center, shape) for center, shape in pairs]
+        outlines = LineCollection(curves, colors=style.INK, linewidths=0.8, linestyles="--")
+        entries["two standard deviations"] = axes.add_collection(outlines, False)
+    style.legend(figure, entries)
     shown = style.counted(len(sample), "row")
     note = f"{shown}{remark}" if sample.complete else f"A sample of {shown}{remark}"
     note += "" if visible.all() else f"; {style.counted(int((~visible).sum()), 'centre')} far outside the frame"
@@ -130,6 +138,26 @@ def _principal_plane(model: Clusterer, values: NDArray) -> Plane:
     origin = mean.astype(values.dtype)
     names = [f"{ordinal} principal axis of the centres" for ordinal in ("first", "second")]
     return lambda points: ((points - origin) @ directions).astype(np.float64), names
+
+
+def ellipse(place: Callable[[NDArray], NDArray], center: NDArray, covariance: NDArray) -> NDArray:
+    """The outline of a covariance, or of a diagonal one, at two standard deviations in the picture.
+
+    `place` takes points of the metric's space to the picture. It may bend each axis, as undoing a logarithm does.
+    """
+    variances = covariance if covariance.ndim == 1 else covariance.diagonal()
+    slopes = np.empty((len(center), 2))
+    for start in range(0, len(center), 256):
+        deviations = np.sqrt(variances[start : start + 256])[:, None]
+        steps = deviations * np.eye(len(deviations), len(center), start)
+        slopes[start : start + 256] = (place(center + steps) - place(center[None])) / deviations
+    pulled = covariance[:, None] * slopes if covariance.ndim == 1 else covariance @ slopes
+    # The picture's axes may be in very different units.
+    units = np.sqrt((slopes * pulled).sum(axis=0)) + np.finfo(float).tiny
+    strengths, directions = np.linalg.eigh((slopes / units).T @ (pulled / units))
+    reach = pulled / units @ directions / np.sqrt(np.where(strengths > 1e-12, strengths, np.inf))
+    angles = np.linspace(0, 2 * np.pi, 97)
+    return place(center + 2 * np.column_stack([np.cos(angles), np.sin(angles)]) @ reach.T)
 
 
 def _limits(points: NDArray, path: NDArray) -> NDArray:

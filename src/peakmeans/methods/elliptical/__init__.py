@@ -1,0 +1,1 @@
+"""Methods in which each cluster has a covariance: Gaussian mixtures and Gustafson-Kessel."""
