@@ -6,8 +6,10 @@ from .engine.opening import open_dataset as open_dataset
 from .errors import DataWarning as DataWarning
 from .errors import PeakmeansError as PeakmeansError
 from .estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
+from .estimators.gustafson_kessel import GustafsonKessel as GustafsonKessel
 from .estimators.kmeans import KMeans as KMeans
 from .estimators.loading import load as load
+from .estimators.mixture import GaussianMixture as GaussianMixture
 from .estimators.possibilistic import PossibilisticCMeans as PossibilisticCMeans
 from .estimators.starts import initial_centers as initial_centers
 from .experiments.compare import compare as compare

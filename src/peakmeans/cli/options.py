@@ -29,6 +29,7 @@ Clusters = Annotated[int, Option("-k", "--n-clusters", metavar="K", help="How ma
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 FormatName = Literal[*WRITERS]  # type: ignore[valid-type]
 START_NAMES = "auto, inofrep, elagha, al-daoud, k-means++, k-means||, random, subtractive, mountain, grid-block"
+MATRICES = ("init", "metric", "weights_init", "means_init", "precisions_init")
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "init": values.start,
     "m": values.number_or_word,
@@ -105,7 +106,9 @@ class Reading:
 class Modelling:
     """Parameters of the estimators, each named as there. None stands for the estimator's default."""
 
-    method: Annotated[MethodName, Option(help="K-means or fuzzy c-means.")] = "kmeans"
+    method: Annotated[
+        MethodName, Option(help="K-means; fuzzy or possibilistic c-means; Gustafson-Kessel; Gaussian mixture.")
+    ] = "kmeans"
     metric: Annotated[
         str, _text("NAME|FILE", "euclidean, standardized, mahalanobis, cosine, weights or a matrix.", "--metric")
     ] = "euclidean"
@@ -128,6 +131,10 @@ class Modelling:
         float | None, _text("NUMBER", "PFCM's weight of memberships; 1 by default, 0 for pure PCM.", "-a", "--a")
     ] = None
     b: Annotated[float | None, _text("NUMBER", "PFCM's weight of typicalities; 1 by default.", "-b", "--b")] = None
+    covariance_type: Annotated[
+        Literal["full", "tied", "diag", "spherical"] | None, Option(help="Of a Gaussian mixture; full by default.")
+    ] = None
+    reg_covar: Annotated[float | None, _text("NUMBER", "Added to a mixture's variances; 1e-6 by default.")] = None
     random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
 
     def estimator(self, n_clusters: int, data: str, reading: Reading) -> "Clusterer":
@@ -136,7 +143,7 @@ class Modelling:
         def parse(name: str, text: Any) -> Any:
             if name == "init" and (model := self.initial_model(reading, data)):
                 return model
-            if name in ("init", "metric") and values.is_matrix(text):
+            if name in MATRICES and values.is_matrix(text):
                 return values.matrix(text, reading.storage_for(text, data))
             if name == "checkpoint":
                 return reading.locate(text, data)
@@ -178,8 +185,10 @@ class Iterating(Modelling):
     """With those that say when to stop."""
 
     stop: Annotated[Literal["centers", "memberships"] | None, Option(help="What FCM's --tol applies to.")] = None
-    tol: Annotated[float | None, _text("NUMBER", "The stopping tolerance: 1e-4 for K-means, 1e-8 for FCM.")] = None
-    max_iter: Annotated[int | None, _text("N", "The most centre updates; 300 by default.")] = None
+    tol: Annotated[
+        float | None, _text("NUMBER", "The stopping tolerance: 1e-4 for kmeans, 1e-3 for gmm, else 1e-8.")
+    ] = None
+    max_iter: Annotated[int | None, _text("N", "The most centre updates; 300, or 100 for gmm.")] = None
 
 
 @dataclass(frozen=True)
@@ -189,8 +198,14 @@ class Estimating(Iterating):
     init: Annotated[
         str, _text("NAME|FILE", f"The start: {START_NAMES}, centres or a model. With settings: inofrep:bins=30.")
     ] = "auto"
+    init_params: Annotated[str | None, _text("NAME", "A mixture's start, by scikit-learn's name for it.")] = None
+    weights_init: Annotated[str | None, _text("JSON", "A mixture's first weights.")] = None
+    means_init: Annotated[str | None, _text("JSON|FILE", "A mixture's first means.")] = None
+    precisions_init: Annotated[str | None, _text("JSON", "A mixture's first inverse covariances.")] = None
     n_init: Annotated[str, _text("N", "Restarts. auto is 10 for random and elagha, and otherwise 1.")] = "auto"
-    algorithm: Annotated[str, _text("NAME", "lloyd (K-means) and bezdek (FCM) make one pass an iteration.")] = "auto"
+    algorithm: Annotated[str, _text("NAME", "One pass an iteration: lloyd, bezdek, textbook (gk) or em (gmm).")] = (
+        "auto"
+    )
     checkpoint: Annotated[str | None, _text("FILE", "Keep the fit's progress here, and resume from it.")] = None
     verbose: Annotated[bool, Option("--verbose", "-v", help="Print each iteration.")] = False
 
