@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel
-from peakmeans.kernels.simd.vectors import lanes, load, load_as, load_some, maximum, minimum, quad, store, unary
+from peakmeans.kernels.simd.vectors import lanes, load, load_as, load_some, maximum, minimum, store, unary
 
 #: A value counts as this share of its magnitude lower, so that rounding cannot lift it over an edge.
 TOLERANCE = 1e-12
 STRIP = 256
+#: Of a wide vector of float64.
+LANES = 8
 
 ceil = unary("ceil")
 
@@ -55,8 +57,7 @@ def _cell_numbers(x: Any, scale: Any, first: Any, last: Any) -> Any:
 
 
 def zero_counts(n_cells: int) -> NDArray:
-    """Counts for `count_cells`, with spare cells at the end for the unused lanes of its last quad."""
-    return np.zeros(n_cells + 3, np.int64)
+    return np.zeros(n_cells, np.int64)
 
 
 def count_cells(
@@ -66,12 +67,15 @@ def count_cells(
 
     `runs` has a row for each feature: its lowest cell's number and index, and how many cells it has.
     """
-    d = values.shape[1]
+    n, d = values.shape
     first, start, size = runs.T
-    layout = np.zeros((4, (d + 3) // 4 * 4))
-    layout[:, :d] = scale, first, first + size - 1, start - first
-    layout[3, d:] = len(counts) - 1 - np.arange(-d % 4)
-    _count_cells(values, positions, layout, counts, ends, rows)
+    # Narrow rows go several abreast, so that they fill the vectors.
+    abreast = 1 if ends.size or d > 64 else LANES // math.gcd(d, LANES)
+    layout = np.zeros((4, -(-abreast * d // LANES) * LANES))
+    layout[:, : abreast * d].reshape(4, abreast, d).swapaxes(0, 1)[:] = scale, first, first + size - 1, start - first
+    whole = n - n % abreast
+    for part in (values[:whole].reshape(-1, abreast * d), values[whole:]):
+        _count_cells(part, positions, layout, counts, ends, rows)
 
 
 @kernel
@@ -80,27 +84,27 @@ def _count_cells(
 ) -> None:
     """The loop of `count_cells`.
 
-    `layout` has rows, in whole quads, for each feature's scale, its lowest and highest cell number, and what turns a
-    number into an index. Unless they are empty, `ends` takes each cell's least x and −x, and `rows` their positions.
+    `layout` has rows, in whole vectors, for each feature's scale, its lowest and highest cell number, and what turns
+    a number into an index. Unless they are empty, `ends` takes each cell's least x and −x, and `rows` their positions.
     """
     n, d = values.shape
-    stride, four = layout.shape[1], quad(0.0, 0.0, 0.0, 0.0)
-    cells = np.empty(4 * STRIP, np.uint32)
+    stride, cells = layout.shape[1], np.empty(LANES * STRIP, np.uint32)
     for start in range(0, n, STRIP):
         length = min(STRIP, n - start)
-        for feature in range(0, d, 4):
-            present = min(4, d - feature)
-            scale, first = load_as(four, layout, feature), load_as(four, layout, stride + feature)
-            last, shift = load_as(four, layout, 2 * stride + feature), load_as(four, layout, 3 * stride + feature)
+        for feature in range(0, d, LANES):
+            present = min(LANES, d - feature)
+            scale, first = load(layout, feature), load(layout, stride + feature)
+            last, shift = load(layout, 2 * stride + feature), load(layout, 3 * stride + feature)
             for row in range(length):
                 at = (start + row) * d + feature
-                x = load_as(four, values, at) if present == 4 else load_some(four, values, at, present)
-                store(cells, 4 * row, _cell_numbers(x, scale, first, last) + shift)
-            for i in range(np.uintp(4 * length)):
+                x = load_as(scale, values, at) if present == LANES else load_some(scale, values, at, present)
+                # The next row overwrites the lanes that are not present.
+                store(cells, present * row, _cell_numbers(x, scale, first, last) + shift)
+            for i in range(np.uintp(present * length)):
                 counts[cells[i]] += 1
             for lane in range(present if ends.size else 0):
                 for row in range(length):
-                    cell = cells[np.uintp(4 * row + lane)]
+                    cell = cells[np.uintp(present * row + lane)]
                     value = values[np.uintp(start + row), np.uintp(feature + lane)]
                     if value < ends[cell, 0]:
                         ends[cell, 0], rows[cell, 0] = value, positions[start + row]
