@@ -12,6 +12,7 @@ from llvmlite.binding import get_host_cpu_features
 from peakmeans.engine.block import prepare
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.scans import converted
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -168,6 +169,14 @@ def test_blocks_of_any_dtype_and_order_hold_the_same_rows(n, d, stored):
     block = prepare(X, None, np.dtype(np.float64 if stored == "i8" else np.float32))
     assert block.values.flags.c_contiguous
     np.testing.assert_array_equal(block.values, X)
+
+
+def test_every_float16_widens_as_in_numpy():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 8)
+    for part in (halves, halves[::3, 1:6], halves.T):
+        found, expected = converted(part, np.dtype(np.float32)), part.astype(np.float32)
+        np.testing.assert_array_equal(found, expected)
+        np.testing.assert_array_equal(np.signbit(found), np.signbit(expected))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -3e38])

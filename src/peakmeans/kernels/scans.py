@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.compiling import frozen, inlined, kernel
 from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.simd.vectors import (
     add_to,
@@ -52,6 +52,26 @@ def magnitude(values: NDArray) -> float:
         largest = maximum(maximum(x, zero - x), largest)
         poison = fma(x, 0.0, poison)
     return total(largest * 0.0625 + poison)
+
+
+def converted(values: NDArray, dtype: np.dtype) -> NDArray:
+    """`np.ascontiguousarray`, which widens float16 several times slower."""
+    if values.dtype != np.float16 or dtype != np.float32:
+        return np.ascontiguousarray(values, dtype)
+    out = np.empty(values.shape, dtype)
+    _widen_halves(frozen(np.ravel(values).view(np.uint16)), out.ravel().view(np.uint32))
+    return out
+
+
+@kernel
+def _widen_halves(halves: NDArray, singles: NDArray) -> None:
+    """On the numbers' bits, since Numba has no float16."""
+    for i in range(len(halves)):
+        size = np.int32(halves[i] & 0x7FFF)
+        # The exponent's bias grows by 112, and that of infinity and NaN by twice as much.
+        normal = np.int32((size << 13) + (224 << 23 if size >= 0x7C00 else 112 << 23))
+        subnormal = np.float32(np.float32(size) * np.float32(2.0**-24)).view(np.int32)
+        singles[i] = (subnormal if size < 0x400 else normal) | (halves[i] & 0x8000) << 16
 
 
 def shifted_moments(values: NDArray, weights: NDArray) -> NDArray:
