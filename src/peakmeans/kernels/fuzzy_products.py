@@ -135,7 +135,10 @@ def add_fuzzy_rows(
             cost = add_typical_pulls(table, distances, counted, np.intp(0), len(rows), typical, cost, whole, sums)
         objective += cost
         paired = padded & -lanes(half_broad(rows))
-        for feature in range(0, paired, lanes(half_broad(rows))):
+        fourfold = padded & -lanes(broad(rows))
+        for feature in range(0, fourfold, lanes(broad(rows))):
+            _add_pulled(broad(rows), rows, feature, table, pulled)
+        for feature in range(fourfold, paired, lanes(half_broad(rows))):
             _add_pulled(half_broad(rows), rows, feature, table, pulled)
         if paired < padded:
             _add_pulled(fill(rows, 0.0), rows, paired, table, pulled)
