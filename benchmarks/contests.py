@@ -91,19 +91,27 @@ def _rough_model(w, kind=pm.KMeans, **options):
     return kind(w.k, init="random", n_init=1, max_iter=2, metric=w.metric, random_state=0, **options).fit(w.X[rows])
 
 
-def per_row(w):
+def predict(w):
     model = _rough_model(w)
     preparing, (X, project) = timed(lambda: peers.to_metric(w.X, w.metric), 0.1)
-    centres, target = project(model.cluster_centers_), (2 if X.shape[1] <= 32 else 1) if len(X) >= 100_000 else None
+    centres, target = project(model.cluster_centers_), 2 if len(X) >= 100_000 else None
     ours, labels = timed(lambda: model.predict(w.X), 0.5)
     times = {}
-    for name, predict in peers.predictors(X, centres).items():
-        times[name], theirs = timed(lambda predict=predict: predict(X), 0.5)
+    for name, label in peers.predictors(X, centres).items():
+        times[name], theirs = timed(lambda label=label: label(X), 0.5)
         if (theirs == labels).mean() < 0.9:
             raise SystemExit(f"{name} and peakmeans label {w} differently")
     best = min(times, key=times.get)
     yield Ratio("predict", str(w), ours, best, preparing + times[best], target)
+    if w.k >= 8:
+        several, target = timed(lambda: model.nearest(w.X, 8), 0.5)[0], 1 / 1.5 if w.k >= 1024 and target else None
+        yield Ratio("nearest(X, 8)", str(w), several, "our predict", ours, target)
 
+
+def per_row(w):
+    model = _rough_model(w)
+    preparing, (X, project) = timed(lambda: peers.to_metric(w.X, w.metric), 0.1)
+    centres = project(model.cluster_centers_)
     # These return rows × clusters, so they get as many rows as make 20 million values.
     rows = slice(20_000_000 // w.k)
     preparing *= len(X[rows]) / len(X)

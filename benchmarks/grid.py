@@ -5,7 +5,8 @@
     python benchmarks/grid.py --on drawn --seed 7      # every contest that takes shapes drawn from a seed
 
 The data sets are the shapes A to F, `photographs`, `skin`, `embeddings`, `drawn`, `corners`, and the folders `uci`,
-`large` and `sipu` of $PEAKMEANS_SHARED/data. The peers are listed in benchmarks/requirements.txt.
+`large` and `sipu` of $PEAKMEANS_SHARED/data; or the path of a .npy file. The peers are listed in
+benchmarks/requirements.txt.
 """
 
 import argparse
@@ -25,6 +26,7 @@ CONTESTS = {
     "lloyd": ("contests", [*"ABCDE", "embeddings"]),
     "fcm": ("contests", [*"ABCDE", *DRAWN]),
     "default_fit": ("contests", [*SHAPES, "photographs", "skin", "embeddings", *DRAWN]),
+    "predict": ("contests", [*"ABCDE", "photographs", "embeddings", *DRAWN]),
     "per_row": ("contests", [*"ABCDE", "photographs", "embeddings", *DRAWN]),
     "polygons": ("contests", [*SHAPES, *DRAWN]),
     "the_rest": ("contests", ["B", "photographs", "drawn"]),
@@ -41,6 +43,8 @@ CONTESTS = {
 def load(name, arguments):
     if name == "drawn":
         return workloads.drawn(arguments.seed, arguments.count, arguments.budget)
+    if name.endswith(".npy"):
+        return [workloads.Workload(os.path.basename(name), np.load(name), k) for k in arguments.k]
     if name == "corners":
         return workloads.corners(arguments.seed)
     if name in (*FOLDERS, "skin") and "PEAKMEANS_SHARED" not in os.environ:
@@ -75,6 +79,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("contests", nargs="*", help=", ".join(CONTESTS))
     parser.add_argument("--on", nargs="+", metavar="DATA")
+    parser.add_argument("-k", type=int, nargs="+", default=[1024, 4096], help="for data in a .npy file")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=20, help="how many shapes to draw")
     parser.add_argument("--budget", type=float, default=1e10, help="the most rows × (features + 4) × (clusters + 8)")
