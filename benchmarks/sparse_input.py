@@ -1,4 +1,4 @@
-"""The default fit on sparse rows beside scikit-learn's: python benchmarks/sparse.py [CASE ...]
+"""The default fit on sparse rows beside scikit-learn's: python benchmarks/sparse_input.py [CASE ...]
 
 The TF-IDF is of the Python files that are installed here, in documents of 40 or 200 lines.
 """
