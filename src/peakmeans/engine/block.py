@@ -12,7 +12,7 @@ from peakmeans.engine.memory import Memo
 from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import RowsWithGaps, count_gaps, gaps_in
-from peakmeans.kernels.scans import FLOAT32_RANGE, keep_rows, magnitude, suits_float32
+from peakmeans.kernels.scans import FLOAT32_RANGE, converted, keep_rows, magnitude, suits_float32
 from peakmeans.kernels.sparse import arrays
 from peakmeans.kernels.sparse_scans import OUT_OF_RANGE, REPEATED, check_indices
 from peakmeans.kernels.tiles import transpose
@@ -242,11 +242,11 @@ def _without_unusable(block: Block, partial: bool) -> tuple[Block, float]:
 def contiguous(values: NDArray, dtype: np.dtype) -> NDArray:
     """Dense rows in C order."""
     if is_sparse(values) or values.flags.c_contiguous or values.strides[0] != values.itemsize:
-        return np.ascontiguousarray(values, dtype)
+        return converted(values, dtype)
     rows = np.empty(values.shape, dtype)
     step = max(256, 2**16 // values.shape[1])  # Pieces that stay in cache between the two copies.
     for start in range(0, len(values), step):
-        transpose(frozen(np.ascontiguousarray(values[start : start + step].T, dtype)), rows[start : start + step])
+        transpose(frozen(converted(values[start : start + step].T, dtype)), rows[start : start + step])
     return rows
 
 

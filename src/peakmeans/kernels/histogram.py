@@ -56,10 +56,6 @@ def _cell_numbers(x: Any, scale: Any, first: Any, last: Any) -> Any:
     return minimum(maximum(ceil(lowered * scale), first), last)
 
 
-def zero_counts(n_cells: int) -> NDArray:
-    return np.zeros(n_cells, np.int64)
-
-
 def count_cells(
     values: NDArray, positions: NDArray, scale: NDArray, runs: NDArray, counts: NDArray, ends: NDArray, rows: NDArray
 ) -> None:

@@ -17,7 +17,7 @@ from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import count_gaps, gaps_in
-from peakmeans.kernels.histogram import TOLERANCE, count_cells, feature_ranges, pour, zero_counts
+from peakmeans.kernels.histogram import TOLERANCE, count_cells, feature_ranges, pour
 from peakmeans.sparse_rows import dense_pieces, is_sparse
 
 CELLS_PER_BIN = 20
@@ -47,7 +47,7 @@ class Cells:
     def empty(cls, first: NDArray, last: NDArray, extremes: bool = False) -> Cells:
         sizes = last - first + 1
         runs = np.column_stack([first, np.cumsum(sizes) - sizes, sizes]).astype(np.int64)
-        counts = zero_counts(int(sizes.sum()))
+        counts = np.zeros(int(sizes.sum()), np.int64)
         shape = (len(counts) if extremes else 0, 2)
         return cls(runs, counts, np.full(shape, np.inf), np.zeros(shape, np.int64))
 
