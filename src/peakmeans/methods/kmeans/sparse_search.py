@@ -15,6 +15,7 @@ from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.sparse import arrays, feature_table
 from peakmeans.kernels.sparse_moves import move_rows, regroup
 from peakmeans.methods.kmeans.seeding import greedy_seeds
+from peakmeans.methods.loop import Rule, gain_rule
 from peakmeans.statistics.sample import Sample
 
 SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER = 2048, 8
@@ -24,6 +25,10 @@ NEAR_SHARE, NEAR_SWEEPS = 0.15, 6
 MAX_SWEEPS, LEAST_GAIN, ROUGH = 40, 1e-5, 30
 #: The swaps to try for each cluster, the failures in a row that end them, and the sweeps that judge one.
 MAX_SWAPS, PATIENCE, SWAP_SWEEPS = 2, 6, 4
+#: Swaps may visit as many values as this many sweeps of the sample, or this many if that is more.
+SWAP_BUDGET, FREE_WORK = 3, 1e7
+#: The fit that follows ends when a step would gain this share of the objective, times `tol`.
+GAIN_PER_TOL = 0.1
 #: The rule expands its distances. These are the most that ‖mean‖² may exceed the variance, in float32 and in float64.
 FLOAT32_OFFSET, FLOAT64_OFFSET = 100, 1e10
 
@@ -43,13 +48,19 @@ def best_on_sparse_sample(survey: Survey, k: int, rng: np.random.Generator) -> N
     clusters.grow_from(seeds)
     least_gain = LEAST_GAIN * variance * clusters.scale**2 * len(sample)
     clusters.settle(ROUGH * least_gain)
-    failures = 0
+    failures, most_work = 0, clusters.work + max(SWAP_BUDGET * sample.values.size, FREE_WORK)
     for attempt in range(MAX_SWAPS * k):
         failures = 0 if clusters.swap(rng, failures, attempt % 2 == 1, least_gain) else failures + 1
-        if failures == PATIENCE:
+        if failures == PATIENCE or clusters.work > most_work:
             break
     clusters.settle(least_gain)
     return clusters.means(seeds)
+
+
+def sparse_rule(rule: Rule, tol: float) -> Rule:
+    """`rule`, or a negligible gain. It bounds the step by one feature's variance, which is tiny among thousands."""
+    small_gain = gain_rule(GAIN_PER_TOL * tol)
+    return lambda totals, steps: small_gain(totals, steps) or rule(totals, steps)
 
 
 def _seeding_rows(sample: Sample, mean: NDArray, k: int, rng: np.random.Generator) -> Sample:
@@ -77,7 +88,9 @@ class _Clusters:
         self.totals = feature_table(sample.values.shape[1], k, dtype), np.zeros((3, k + 8))
         self.labels, self.margins = np.full(len(sample), -1, np.int32), np.zeros(len(sample))
         self.squares = self.weights * sample.block.values.row_sums(scaled * scaled)
-        self.everyone = np.arange(len(sample))
+        self.everyone, self.lengths = np.arange(len(sample)), np.diff(indptr)
+        #: The stored values that sweeps have visited.
+        self.work = 0
 
     def grow_from(self, seeds: NDArray) -> None:
         """Begin each cluster with the row nearest its seed, and let the others join one by one."""
@@ -85,10 +98,15 @@ class _Clusters:
         nearest = np.full(self.k, np.inf, squares.dtype)
         np.minimum.at(nearest, labels, squares)
         rows = np.flatnonzero(squares == nearest[labels])
-        regroup(self.rows, self.weights, rows, labels[rows], self.totals, self.labels)
+        self.relabel(rows, labels[rows])
         self.sweep(self.everyone)
 
+    def relabel(self, rows: NDArray, labels: NDArray) -> None:
+        changed = labels != self.labels[rows]
+        regroup(self.rows, self.weights, rows[changed], labels[changed], self.totals, self.labels)
+
     def sweep(self, rows: NDArray) -> tuple[int, float]:
+        self.work += int(self.lengths[rows].sum())
         return move_rows(self.rows, self.weights, rows, self.spherical, self.totals, self.labels, self.margins)
 
     def settle(self, least_gain: float) -> None:
@@ -120,12 +138,12 @@ class _Clusters:
             return False
         draws = self.squares[rows[split]] / rng.standard_exponential(len(split))
         wanted[split[draws.argmax()] if jump else rng.permutation(split)[::2]] = spare
-        regroup(self.rows, weights, rows, wanted, self.totals, labels)
+        self.relabel(rows, wanted)
         for _ in range(SWAP_SWEEPS):
             self.sweep(rows)
         if self._explained().sum() > before.sum() + least_gain:
             return True
-        regroup(self.rows, weights, rows, old_labels, self.totals, labels)
+        self.relabel(rows, old_labels)
         self.margins[rows] = old_margins
         return False
 
