@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import peakmeans as pm
@@ -192,3 +193,29 @@ def test_memory_follows_the_non_zeros():
         assert tracemalloc.get_traced_memory()[1] < 150e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_cluster_gives_the_same_bits(method, two_workers):
+    rows = da.from_array(documents(24_000), chunks=(4000, -1), asarray=False)
+    here = METHODS[method](4, random_state=0).fit(rows)
+    with Client(two_workers):
+        there = METHODS[method](4, random_state=0).fit(rows)
+    assert_array_equal(there.cluster_centers_, here.cluster_centers_)
+    assert there.objective_ == here.objective_
+
+
+def test_a_hashed_vocabulary_is_within_the_limits():
+    wide = scipy.sparse.csr_array((X.data, X.indices * 1000, X.indptr), shape=(600, 2**18))
+    found, expected = (pm.KMeans(4, init=init).fit(rows) for rows, init in ((wide, wide[:4].toarray()), (X, DENSE[:4])))
+    assert found.inertia_ == pytest.approx(expected.inertia_)
+
+
+@pytest.mark.parametrize(
+    "model", [pm.PossibilisticCMeans(4, m=1.2, init=START), pm.GaussianMixture(4, covariance_type="diag", init=START)]
+)
+@pytest.mark.filterwarnings("ignore:Some of the 4 centres coincide")
+def test_methods_with_no_sparse_kernels_make_the_rows_dense(model, monkeypatch):
+    monkeypatch.setattr("peakmeans.sparse_rows.DENSE_BYTES", 2**18)
+    sparse, dense = (model.fit(rows, sample_weight=WEIGHTS).cluster_centers_ for rows in (X, DENSE))
+    assert_allclose(sparse, dense, atol=1e-6)

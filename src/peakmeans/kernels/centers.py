@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from peakmeans.kernels.scans import suits_float32
 from peakmeans.kernels.tiles import scratch
 from peakmeans.kernels.typicality import Typical, add_spreads
 from peakmeans.kernels.validity import add_membership_sums
-from peakmeans.sparse_rows import is_sparse
+from peakmeans.sparse_rows import dense_pieces, is_sparse
 
 NO_WEIGHTS = frozen(np.empty(0))
 NO_LABELS = np.empty(0, np.int32)
@@ -184,6 +185,8 @@ class Centers:
         values = self._widened(values, m)
         if is_sparse(values) and typical is None:
             return Sums(*sparse.fuzzy_sums(values, or_no_weights(weights), self._by_feature(values), m))
+        if is_sparse(values):
+            return reduce(Sums.plus, (self.fuzzy_sums(*piece, m, typical) for piece in _made_dense(values, weights)))
         sums = self._fuzzy_sums(values, weights, m, typical)
         if values.dtype == np.float64 or _within_float32(sums, len(values)) or not (weights is None or weights.any()):
             return sums
@@ -206,6 +209,8 @@ class Centers:
 
     def spread_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
         """For each centre, Σ w uᵐ and Σ w uᵐ ‖x − v‖²."""
+        if is_sparse(values):
+            return reduce(np.add, (self.spread_sums(*piece, m) for piece in _made_dense(values, weights)))
         values, sums = self._widened(values, m), np.zeros((self.k, 4))
         fours = self._layout(layouts.for_distances, values.dtype)
         add_spreads(values, or_no_weights(weights), fours, float(m), sums, gaps_in(values))
@@ -272,6 +277,12 @@ class Centers:
         if (make, dtype) not in self._layouts:
             self._layouts[make, dtype] = make(frozen(np.asarray(self.points, dtype, order="C")))
         return self._layouts[make, dtype]
+
+
+def _made_dense(values: NDArray, weights: NDArray | None) -> Iterator[tuple[NDArray, NDArray | None]]:
+    """Sparse rows and their weights a piece at a time, for a kernel that has no sparse form."""
+    for rows in dense_pieces(*values.shape, values.dtype):
+        yield frozen(np.asarray(values[rows])), None if weights is None else weights[rows]
 
 
 def _within_float32(sums: Sums, n_rows: int) -> bool:

@@ -11,9 +11,11 @@ from peakmeans.features.survey import Survey
 from peakmeans.methods.kmeans.lloyd import BoundaryLloyd, Lloyd, boundary_share
 from peakmeans.methods.kmeans.many import start
 from peakmeans.methods.kmeans.many.hartigan import Hartigan
+from peakmeans.methods.kmeans.sparse_search import sparse_rule
 from peakmeans.methods.loop import shift_rule
 from peakmeans.methods.method import Loop, Method, Restart
 from peakmeans.methods.model import Model
+from peakmeans.sparse_rows import is_sparse
 from peakmeans.statistics.totals import HardSums
 
 
@@ -45,6 +47,8 @@ class KMeansMethod(Method):
         # Given centres keep scikit-learn's exact rule, under which one far row can stop the fit early.
         variance = survey.variance if restart.start_name == "given" else survey.robust_variance
         rule = shift_rule(self.tol * variance, geometry)
+        if automatic and is_sparse(survey.sample.values):
+            rule = sparse_rule(rule, self.tol)
         # Boundary steps return sums for every cluster, which past this size no task should.
         if self.algorithm == self.textbook or restart.initial_centers.size > MAX_CENTER_VALUES:
             return Loop(Lloyd(geometry), rule, automatic)
