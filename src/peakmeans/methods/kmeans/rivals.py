@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,40 +15,46 @@ from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import Totals
 
 #: Two optima are one if moving the centres of either onto the other's would cost under this share of the objective.
-SAME_PLACE = 0.005
+SAME_PLACE = 0.015
 #: An optimum stays a rival while it could lead by this share of the objective, within this many standard errors.
 LEAST_LEAD, STANDARD_ERRORS = 2e-4, 3.0
 
 
-def distinct(optima: Iterable[Totals], count: int) -> list[Totals]:
+def is_new(totals: Totals, known: Sequence[Totals]) -> bool:
+    """Whether an optimum is in another place than each of the known ones."""
+    if not known:
+        return True
+    gaps = Centers(totals.centers).nearest(frozen(np.concatenate([other.centers for other in known]))).best
+    costs = gaps * np.concatenate([other.weights for other in known])
+    return bool(costs.reshape(len(known), -1).sum(axis=1).min() > SAME_PLACE * totals.objective)
+
+
+def distinct(optima: Iterable[Totals], count: float = math.inf) -> list[Totals]:
     """Up to `count` of the optima, best first, none in the same place as a better one."""
-    kept: list[tuple[Totals, Centers]] = []
+    kept: list[Totals] = []
     for totals in sorted(optima, key=lambda totals: totals.objective):
-        points, least = frozen(totals.centers), SAME_PLACE * totals.objective
-        if all(better.nearest(points).best.dot(totals.weights) > least for _, better in kept):
-            kept.append((totals, Centers(totals.centers)))
-        if len(kept) == count:
-            break
-    return [totals for totals, _ in kept]
+        if len(kept) < count and is_new(totals, kept):
+            kept.append(totals)
+    return kept
 
 
-def contenders(optima: Iterable[Totals], sample: Sample, n_rows: int, count: int) -> list[Totals]:
-    """The best of the sample's optima, and those that might beat it on all `n_rows` rows: `count` at most.
+def contenders(optima: Iterable[Totals], sample: Sample, n_rows: float, count: int) -> list[Totals]:
+    """The best of the sample's optima, and those that might beat it by most on all `n_rows` rows: `count` at most.
 
     Two optima are compared row by row, since most of the sample's noise is common to both.
     """
-    best, *others = distinct(optima, count)
+    best, *others = distinct(optima)
     if sample.complete or not others:
         return [best]
     values, weights = sample.block.values, sample.row_weights
-    errors, kept = Centers(best.centers).nearest(values).best, [best]
+    errors, leads = Centers(best.centers).nearest(values).best, []
     # Weighted rows are not drawn alike, so their number does not tell what share of the data they are.
     unseen = max(0.0, 1 - len(sample) / n_rows) if sample.weights is None else 1.0
     for other in others:
         excess = (Centers(other.centers).nearest(values).best - errors) * (weights / (best.objective or 1.0))
-        if excess.sum() + LEAST_LEAD < STANDARD_ERRORS * excess.std() * np.sqrt(len(sample) * unseen):
-            kept.append(other)
-    return kept
+        leads.append(STANDARD_ERRORS * excess.std() * np.sqrt(len(sample) * unseen) - excess.sum())
+    likeliest = np.argsort(leads, kind="stable")[::-1][: count - 1]
+    return [best, *(others[i] for i in likeliest if leads[i] > LEAST_LEAD)]
 
 
 def better_rival(own: Totals, rivals: Sequence[NDArray], sums: Sequence[Sums], geometry: Geometry) -> NDArray | None:

@@ -23,7 +23,8 @@ from peakmeans.statistics.totals import Totals
 SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 4096, 96
 #: The search may cost this many passes or take this many steps, within these numbers of multiply-adds.
 SEARCH_PASSES, SEARCH_STEPS, SEARCH_WORK = 12, 40, (2e9, 1e12)
-POLISH_GAIN = 1e-5
+#: The last settling ends at this gain; or, if the sample is all the rows, when only rounding is left.
+POLISH_GAIN, ROUNDING_GAIN = 1e-5, 1e-20
 #: Near optima are compared only if the budget allows this many steps on the whole sample.
 LEAST_POLISH_STEPS = 32
 #: Multiply-adds for finding more of them; how many are kept; and how many of those may meet on all rows.
@@ -111,7 +112,7 @@ def _finalists(survey: Survey, optima: list[Totals], rows: Sample, rng: np.rando
                 optima = [judge.settle(totals.centers, HEAT_STEPS, HEAT_GAIN) for totals in optima]
             if rows is whole:
                 optima = contenders(optima, rows, n_rows, MAX_FINALISTS)
-                gain = 0 if whole.complete else POLISH_GAIN
+                gain = ROUNDING_GAIN if whole.complete else POLISH_GAIN
                 optima = [judge.settle(totals.centers, steps, gain) for totals in optima]
                 return contenders(optima, rows, n_rows, MAX_FINALISTS)
 

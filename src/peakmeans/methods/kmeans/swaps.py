@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.settling import settle_at_once
 from peakmeans.methods.kmeans.lloyd import Lloyd
-from peakmeans.methods.kmeans.rivals import distinct
+from peakmeans.methods.kmeans.rivals import contenders, distinct, is_new
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
 from peakmeans.statistics.lowest import KeyedRows
@@ -32,7 +33,7 @@ SEEDING_WORK = 4e8
 #: Objectives on n rows may change places on more rows if they differ by less than this share, over √n.
 NOISE = 3.0
 #: Looking for near optima takes this many trials for each that is known, up to a limit.
-TRIALS_PER_OPTIMUM, MAX_TRIALS = 12, 72
+TRIALS_PER_OPTIMUM, MAX_TRIALS = 16, 112
 #: They come in rounds of this many, settle near optima to this gain, and need this many steps to be worth starting.
 ROUND, CLOSE_GAIN, LEAST_EXPLORING_STEPS = 8, 1e-4, 200
 
@@ -100,35 +101,46 @@ class SwapSearch:
 
     def near_optima(self, best: Totals, count: int) -> list[Totals]:
         """`best`, and other optima so nearly as good that more rows might prefer them."""
-        limit, k = best.objective * (1 + NOISE / np.sqrt(len(self.sample))), len(best.centers)
-        return distinct([best, *(t for t in self._seen if t.objective <= limit and len(t.centers) == k)], count)
+        return distinct([best, *(totals for totals in self._seen if self._is_near(totals, best))], count)
 
     def explore(self, best: Totals, count: int, steps: int) -> list[Totals]:
         """`near_optima`, after looking for more: from new seeds, and by changing and crossing those that are known.
 
         `improve` leaves only the sample's best, and that of all rows may lie beside another.
         """
-        self.steps_left, k, trials = min(self.steps_left, steps), len(best.centers), 0
-        optima = self.near_optima(best, count)
+        self.steps_left, optima = min(self.steps_left, steps), self.near_optima(best, count)
         if self._separated or steps < LEAST_EXPLORING_STEPS:
             return optima
         # Settled further, since two stops on the way to one optimum would pass for two optima.
         optima = distinct((self.settle(totals.centers, gain=CLOSE_GAIN) for totals in optima), count)
-        while self.steps_left > 0 and trials < min(TRIALS_PER_OPTIMUM * len(optima), MAX_TRIALS):
-            self._seen = optima
+        for trials in range(ROUND, MAX_TRIALS + 1, ROUND):
+            known = len(optima)
             for move in range(ROUND):
-                one, other = (optima[i].centers for i in (len(optima) * self.rng.random(2) ** 2).astype(int))
-                if move < 2:
-                    start = self.seed(k)
-                elif move < 6 or one is other:
-                    start = self._perturb(one, self.rng.integers(2 * k), move % 4 == 2)
-                else:
-                    start = self._cross(one, other)
-                trial = self.settle(start)
-                if trial.objective < optima[0].objective * (1 + NOISE / np.sqrt(len(self.sample))):
-                    self._seen = [*self._seen, self.settle(trial.centers, gain=CLOSE_GAIN)]
-            optima, trials = self.near_optima(optima[0], count), trials + ROUND
+                trial = self.settle(self._next_start(optima[:known], move))
+                if self._is_near(trial, optima[0]) and is_new(trial, optima):
+                    optima.append(self.settle(trial.centers, gain=CLOSE_GAIN))
+            optima = distinct(optima, count)
+            unrivalled = trials == ROUND and len(contenders(optima, self.sample, math.inf, count)) == 1
+            if unrivalled or self.steps_left <= 0 or trials >= TRIALS_PER_OPTIMUM * len(optima):
+                break
         return optima
+
+    def _is_near(self, totals: Totals, best: Totals) -> bool:
+        limit = best.objective * (1 + NOISE / math.sqrt(len(self.sample)))
+        return totals.objective <= limit and len(totals.centers) == len(best.centers)
+
+    def _next_start(self, optima: list[Totals], move: int) -> NDArray:
+        """Each round has two new seedings, a crossing and five single swaps."""
+        # Squared draws favour the better optima, the clusters with most error, and the centres that are least missed.
+        draws, k = self.rng.random(4) ** 2, len(optima[0].centers)
+        one, other = (optima[int(draw * len(optima))].centers for draw in draws[:2])
+        if move < 2:
+            return self.seed(k)
+        if move == 2 and one is not other:
+            return self._cross(one, other)
+        spare = np.argsort(self._losses(Centers(one)), kind="stable")[int(draws[2] * k)]
+        grown = self._split(one, 1, int(draws[3] * k))
+        return np.delete(grown, spare, axis=0) if len(grown) > k else one
 
     def _cross(self, one: NDArray, other: NDArray) -> NDArray:
         """The centres of `one` around a random place, and those of `other` elsewhere."""
