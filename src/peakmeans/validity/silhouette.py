@@ -18,6 +18,8 @@ from peakmeans.sparse_rows import SparseRows
 
 #: The sample's size, in rows and in values; but no cluster is cut to fewer than LEAST_ROWS.
 SAMPLE_ROWS, SAMPLE_VALUES, LEAST_ROWS = 5000, 2**21, 16
+#: From this many features, an estimate's distances come from matrix products, so many rows at a time.
+WIDE_FEATURES, STRIP_ROWS = 128, 256
 
 
 class Estimate(float):
@@ -75,6 +77,8 @@ class Strata:
         elif np.isnan(values).any():
             own, other, unmeasured = _mean_partial_distances(values, groups, shares, sizes.cumsum() - sizes, probes)
             neighbours = np.where(neighbours - unmeasured > 1e-12, neighbours - unmeasured, np.nan)
+        elif not self.complete and probes.step == 1 and values.shape[1] >= max(WIDE_FEATURES, 2 * len(sizes)):
+            own, other = _mean_distances_by_products(values, groups, shares, sizes.cumsum(), spherical)
         else:
             own, other = _mean_distances(values, groups, shares, sizes.cumsum(), probes, spherical)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -82,6 +86,33 @@ class Strata:
             widths = np.nan_to_num((other - own) / np.maximum(own, other))
         mean = float(np.average(widths, weights=(shares * self.weights[labels])[probes]))
         return mean if self.complete and probes.step == 1 else Estimate(mean)
+
+
+def _mean_distances_by_products(
+    values: NDArray, groups: NDArray, shares: NDArray, ends: NDArray, squared: bool
+) -> NDArray:
+    """`_mean_distances` for every row, with each pair measured once.
+
+    The products are about the mean of one row's group, where float32 keeps digits enough for an estimate.
+    """
+    means, starts = np.zeros((len(values), len(ends))), np.append(0, ends[:-1])
+    for group, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        offsets = values[start:] - values[start:end].mean(axis=0, dtype=np.float64).astype(values.dtype)
+        unit = float(max(offsets.max(), -offsets.min())) or 1.0
+        offsets = np.divide(offsets, unit, out=offsets).astype(np.float32, copy=False)
+        norms = np.einsum("ij,ij->i", offsets, offsets)
+        for first in range(start, end, STRIP_ROWS):
+            last, at = min(first + STRIP_ROWS, end), first - start
+            strip = slice(at, last - start)
+            squares = np.maximum(matmul(-2 * offsets[strip], offsets[at:].T) + norms[at:] + norms[strip, None], 0)
+            np.fill_diagonal(squares, 0)
+            weighted = np.multiply(squares if squared else np.sqrt(squares), unit ** (1 + squared), dtype=np.float64)
+            means[last:, group] += np.einsum("i,ij->j", shares[first:last], weighted[:, last - first :])
+            weighted *= shares[first:]
+            means[first:last, group:] += np.add.reduceat(weighted, np.maximum(starts[group:] - first, 0), axis=1)
+    home = np.arange(len(values)), groups
+    own, means[home] = means[home], np.inf
+    return np.array([own, means.min(axis=1)])
 
 
 def _mean_distances(
