@@ -34,11 +34,17 @@ def open_quietly(path: str, mode: str = "r", **settings: Any) -> Any:
 
 
 @contextlib.contextmanager
-def opened(location: Location, parts: Collection[Location] | None = None) -> Iterator[tuple[Any, Storage]]:
-    """The dataset. If its `parts` are known, no remote storage is asked for other files."""
+def opened(
+    location: Location, parts: Collection[Location] | None = None, placed: bool = True
+) -> Iterator[tuple[Any, Storage]]:
+    """The dataset. If its `parts` are known, no remote storage is asked for other files.
+
+    Looking up the CRS is most of the cost of opening, so a file that need not be `placed` comes without one.
+    """
     storage = Storage(location, parts)
     # Without a listing, GDAL asks for each file by name. A bucket may be huge, and a server may list nothing.
     settings = {} if location.is_local else {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+    settings |= {} if placed else {"GDAL_GEOREF_SOURCES": "PAM"}
     with location.reading(), rasterio.Env(**settings), first_cause():
         try:
             dataset = open_quietly(storage.path, opener=None if location.is_local else storage)

@@ -119,7 +119,7 @@ class GeoTiffPartition(Partition):
         for file in dict.fromkeys(band.file for band in self.bands):
             bands, alphas = ([band for band in some if band.file is file] for some in (self.bands, self.alphas))
             # Closing the file frees the blocks that GDAL has cached, so memory does not grow.
-            with opened(file.location, None if file.is_virtual else file.parts) as (dataset, _):
+            with opened(file.location, None if file.is_virtual else file.parts, placed=file.is_virtual) as (dataset, _):
                 for dtype in {band.dtype for band in bands + alphas}:
                     alike = [band for band in bands + alphas if band.dtype == dtype]
                     block = dataset.read([band.index for band in alike], window=window)
