@@ -25,6 +25,7 @@ def fit(
     model = estimating.estimator(n_clusters, data, reading)
     labelling.check_for(model)
     with running.working():
+        summary.hold_back_hints()
         began = time.perf_counter()
         model.fit(dataset)
         result = summary.of_fit(model, dataset.source) | {"seconds": time.perf_counter() - began}

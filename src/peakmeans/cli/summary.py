@@ -1,5 +1,6 @@
 """What a command found: a dict for `--json`, and the same as lines to read."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,13 @@ def of_fit(model: Any, source: "Source") -> dict[str, Any]:
     result["distinctive"] = distinctive_features(model, MOST_FEATURES)
     result["hints"] = list(map(as_options, model.hints_))
     return result
+
+
+def hold_back_hints() -> None:
+    """For work that ends in `of_fit`, whose hints would otherwise be shown as warnings first."""
+    from peakmeans.features.hints import MisreadingWarning
+
+    warnings.simplefilter("ignore", MisreadingWarning)
 
 
 def counted(number: int, one: str, many: str = "") -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.errors import DataWarning
 from peakmeans.features.preparation import PreparedSource
 from peakmeans.features.survey import Survey, sparsest
 
@@ -18,6 +19,10 @@ WILD_DEVIATIONS = 12
 CLASS_NAMES = ("class", "label", "target")
 #: Values that often mark missing data. One is suspect if it lies this many ranges beyond the feature's other values.
 SENTINELS, SENTINEL_GAP = (-99, -999, -9999, -99999, -32768, -32767, 9999, 99999, 65535), 2
+
+
+class MisreadingWarning(DataWarning):
+    """A hint as a warning, which a caller that shows the hints can leave out."""
 
 
 class Hint(NamedTuple):
