@@ -58,3 +58,12 @@ def test_what_cannot_be_read_is_named(tmp_path):
         open_source(cells(), variable="umap")
     with pytest.raises(InputError, match="CSC"):
         open_source(held_as("h5ad", cells(scipy.sparse.csc_matrix), tmp_path))
+
+
+@pytest.mark.parametrize("matrix", [np.array, scipy.sparse.csr_matrix])
+def test_a_file_is_fitted_and_labelled_on_a_cluster(matrix, cluster, tmp_path):
+    path = held_as("h5ad", cells(matrix), tmp_path)
+    model = pm.KMeans(3, random_state=0).fit(path)
+    model.write(path, tmp_path / "labels.parquet")
+    labels = pd.read_parquet(tmp_path / "labels.parquet")["label"]
+    assert labels.tolist() == pm.KMeans(3, random_state=0).fit(COUNTS).labels_.tolist()

@@ -88,6 +88,8 @@ def write_geotiff(path):
 
 WRITERS = {
     "x.tif": write_geotiff,
+    "x.nc": lambda path: xr.Dataset({"v": (("row", "band"), X)}).to_netcdf(path, engine="h5netcdf"),
+    "classic.nc": lambda path: xr.Dataset({"v": (("row", "band"), X)}).to_netcdf(path, engine="scipy"),
     "x.npy": lambda path: np.save(path, X),
     "fortran.npy": lambda path: np.save(path, np.asfortranarray(X)),
     "x.parquet": lambda path: TABLE.to_parquet(path, row_group_size=2000),
@@ -108,6 +110,15 @@ def test_a_wrong_range_is_refused(name, ranges, site, tmp_path, monkeypatch):
     if name == "x.zarr":
         with pytest.raises(ReadError, match="honours Range"):
             read(zarr.open_array(f"{site.url}/{name}", mode="r"))
+
+
+@pytest.mark.parametrize("name", ["x.nc", "classic.nc"])
+def test_netcdf_is_read_from_an_object_store(name, s3_options, tmp_path):
+    WRITERS[name](tmp_path / name)
+    store = fsspec.filesystem("s3", **s3_options)
+    store.makedirs("cubes", exist_ok=True)
+    store.put_file(str(tmp_path / name), f"cubes/{name}")
+    assert_array_equal(read(open_source(f"s3://cubes/{name}", storage_options=s3_options)), X)
 
 
 def test_text_needs_no_ranges_unless_it_is_zipped(site, tmp_path):
