@@ -13,7 +13,7 @@ from sources.reading import read, read_carried
 import peakmeans as pm
 from peakmeans.errors import InputError
 from peakmeans.sources import open_source
-from peakmeans.sources.tables import keys, parsed
+from peakmeans.sources.tables import csv_file, keys, parsed
 
 N = 40
 RNG = np.random.default_rng(5)
@@ -189,3 +189,74 @@ def test_a_folder_as_hugging_face_saves_it(tmp_path, small_partitions):
             writer.write_table(part, max_chunksize=4)
     (tmp_path / "state.json").write_text("{}")
     assert_allclose(read(tmp_path), table["embedding"].to_pylist())
+
+
+def test_a_column_that_only_begins_as_a_key_is_a_feature(stored, monkeypatch):
+    for module in (keys, csv_file):
+        monkeypatch.setattr(module, "HEAD_ROWS", 12)
+    rows = np.arange(N)
+    features = {"sorted": np.minimum(rows, 14), "halves": np.where(rows < 35, rows, rows + 0.5), "x": X}
+    features["page_no"] = np.where(rows < 12, SCATTERED, 3)
+    source = open_source(stored(pd.DataFrame({"n": rows, **features})))
+    assert (source.carried_names[0], source.feature_names) == ("n", tuple(features))
+    assert_array_equal(read(source), pd.DataFrame(features))
+
+
+@pytest.mark.parametrize("stored", ["frame", "dask", "parquet", "dataset", "feather"], indirect=True)
+def test_carried_categoricals_keep_their_categories(stored, tmp_path):
+    sizes = pd.Categorical(["small", "large", None, "small"] * (N // 4), ["small", "medium", "large"], ordered=True)
+    data = pm.open_dataset(
+        stored(pd.DataFrame({"x": X, "size": sizes, "shop": pd.Categorical([7, 3] * 20)})), keep=["size"]
+    )
+    model = pm.KMeans(2, random_state=0).fit(data)
+    for name in ("labels.parquet", "labels.csv", "labels.zarr"):
+        model.write(data, tmp_path / name)
+    pd.testing.assert_extension_array_equal(pd.read_parquet(tmp_path / "labels.parquet")["size"].array, sizes)
+    assert pd.read_csv(tmp_path / "labels.csv")["size"][1] == "large"
+    assert model.write(data, tmp_path / "split", partition_by_label=True).n_rows == N
+    assert set(model.describe(data).typical["size"].dropna()) <= {"small", "large"}
+
+
+def test_decimal_commas_in_a_text_column(stored):
+    frame = pd.DataFrame({"x": [f"{value:.2f}".replace(".", ",") for value in X], "y": np.arange(N) % 3})
+    assert_allclose(read(stored(frame))[:, 0], X, atol=0.00501)
+
+
+def test_commas_that_may_group_thousands_are_refused(stored):
+    with pytest.raises(InputError, match="1,234"):
+        open_source(stored(pd.DataFrame({"x": ["1,234", "5"] * (N // 2), "y": np.arange(N) % 3})))
+
+
+def test_an_arrow_dataset_of_several_files_gives_file_and_row(tmp_path):
+    for number, rows in enumerate(np.split(X, [11, 25])):
+        pq.write_table(pa.table({"x": rows}), tmp_path / f"{number}.parquet", row_group_size=4)
+    carried = read_carried(open_source(ds.dataset(tmp_path)))
+    assert list(carried) == ["file", "row"] and carried == read_carried(open_source(tmp_path))
+
+
+@pytest.mark.parametrize("filesystem", ["fsspec", "arrow"])
+def test_labels_are_assigned_where_dask_joins_files(filesystem, tmp_path):
+    whole = pd.DataFrame({name: RNG.normal(size=N) for name in "abcdefgh"})
+    dd.from_pandas(whole, 8).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path, filesystem=filesystem)
+    frame = frame[frame["a"] > -9][["a", "b"]]
+    model = pm.KMeans(3, random_state=0).fit(whole[["a", "b"]])
+    labelled = frame.map_partitions(lambda part: part.assign(k=model.predict(part)), meta=frame.assign(k=0)).compute()
+    assert_array_equal(labelled["k"], model.predict(labelled))
+    assert_array_equal(model.predict(frame), model.predict(frame.compute()))
+    projected = dd.read_parquet(tmp_path, columns=["a", "b"])
+    assert_array_equal(projected.assign(k=model.predict(projected)).compute()["k"], model.predict(whole))
+
+
+def test_levels_are_counted_alike_from_dictionaries_and_plain_text(tmp_path):
+    rng, n = np.random.default_rng(3), 40_000
+    whole = pd.DataFrame({"x": rng.normal(size=n), "w": rng.random(n), "plan": rng.choice(["a", "bb", None], n)})
+    whole["grade"] = rng.choice(["7", "7.0", "", "good", "bad", "fair", "poor", "fine"], n)
+    whole.loc[::9, "x"] = None
+    whole[:20_000].to_parquet(tmp_path / "1.parquet", index=False, row_group_size=9000)
+    whole[20_000:].to_parquet(tmp_path / "2.parquet", index=False, use_dictionary=False)
+    model = pm.KMeans(3, random_state=0).fit(whole[["x"]])
+    for path, frame in ((tmp_path, whole), (tmp_path / "1.parquet", whole[:20_000])):
+        ours, plain = (model.describe(pm.open_dataset(table, weights="w")).categories for table in (path, frame))
+        assert "plan" in set(ours["column"])
+        pd.testing.assert_frame_equal(ours, plain)

@@ -173,9 +173,10 @@ def plain_dtype(field: pa.Field, format: str) -> Any:
     """For a carried column in a format of arrays. Dates, decimals and the like are kept as text."""
     import pyarrow as pa
 
-    if any(test(field.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
-        return field.type.to_pandas_dtype()
-    if pa.types.is_nested(field.type):
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if any(test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
+        return kind.to_pandas_dtype()
+    if pa.types.is_nested(kind):
         raise InputError(f"Column {field.name!r} holds {field.type}, which {format} cannot. Write Parquet.")
     return str
 
@@ -187,6 +188,8 @@ def with_carried(rows: Labelled, names: Sequence[str], format: str) -> Labelled:
     results = dict(rows.results)
     for name, field, column in zip(names, rows.carried.schema, rows.carried.columns, strict=True):
         dtype = plain_dtype(field, format)
+        if hasattr(field.type, "index_type"):
+            column = column.cast(field.type.value_type)
         if np.dtype(dtype).kind in "biu" and column.null_count:
             raise InputError(
                 f"Column {field.name!r} has nulls, which {format}'s {field.type} cannot hold. Write Parquet."

@@ -120,15 +120,12 @@ class ProfileOf(Job[Profile]):
         )
 
     def _levels(self, rows: Rows, labels: NDArray, weights: NDArray | None) -> dict[str, Levels | None]:
-        k, names = (
-            self.model.n_clusters,
-            [*self.numbered, *(() if rows.categories is None else rows.categories.column_names)],
-        )
+        k, texts = self.model.n_clusters, {name: levels_in(rows, name, self.numbered) for name in self.numbered}
+        if rows.categories is not None:
+            texts |= {name: rows.categories[name] for name in rows.categories.column_names if name not in texts}
         levels = {
-            name: None
-            if name in self._given_up
-            else count_levels(levels_in(rows, name, self.numbered), labels, weights, k)
-            for name in names
+            name: None if name in self._given_up else count_levels(text, labels, weights, k)
+            for name, text in texts.items()
         }
         self._given_up.update(name for name, found in levels.items() if found is None)
         return levels

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Number
@@ -87,7 +88,9 @@ def _may_be_text(one_column: Any) -> bool:
     [kind] = one_column.dtypes
     if kind != "object" or not isinstance(one_column, pd.DataFrame):
         return isinstance(kind, pd.CategoricalDtype) or pd.api.types.is_string_dtype(kind)
-    return all(isinstance(cell, str | Number) for cell in one_column.iloc[:HEAD_ROWS, 0].dropna())
+    return all(
+        issubclass(kind, str | Number) for kind in set(map(type, one_column.iloc[:HEAD_ROWS, 0].dropna().tolist()))
+    )
 
 
 def frame_to_arrow(frame: Any, used: set[str] | None, with_keys: bool = True) -> pa.Table:
@@ -102,17 +105,23 @@ def frame_to_arrow(frame: Any, used: set[str] | None, with_keys: bool = True) ->
     sparse = {column: kind.subtype for column, kind in frame.dtypes.items() if hasattr(kind, "fill_value")}
     if sparse:
         frame = frame.assign(**{column: frame[column].sparse.to_dense() for column in sparse})
-    # pandas.read_csv leaves numbers and text side by side in a long column that has a flaw.
-    if mixed := [column for column, kind in frame.dtypes.items() if kind == "object" and _is_mixed(frame[column])]:
-        frame = frame.assign(**{column: frame[column].map(str, na_action="ignore") for column in mixed})
     try:
-        table = pa.Table.from_pandas(frame, nthreads=1)
+        table = _converted(frame)
     except (pa.ArrowException, OverflowError) as error:
         cause = "; ".join(map(str, reversed(error.args)))
         raise InputError(f"{cause}. Give that column one real type, or choose others with `columns`.") from None
     blank = pa.nulls(len(frame))
     columns, names_in_order = [*table.columns, *[blank] * len(unused)], [*table.column_names, *unused]
     return pa.table(columns, names=names_in_order, metadata=table.schema.metadata)
+
+
+def _converted(frame: Any) -> pa.Table:
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        return pa.Table.from_pandas(frame, nthreads=1)
+    # pandas.read_csv leaves numbers and text side by side in a long column that has a flaw.
+    mixed = [column for column, kind in frame.dtypes.items() if kind == "object" and _is_mixed(frame[column])]
+    frame = frame.assign(**{column: frame[column].map(str, na_action="ignore") for column in mixed})
+    return pa.Table.from_pandas(frame, nthreads=1)
 
 
 def _could_be_key(name: str, column: Any) -> bool:

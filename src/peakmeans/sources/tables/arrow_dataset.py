@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -117,14 +118,33 @@ class ArrowDatasetSource(Source):
         self._starts = list(itertools.accumulate(lengths, initial=0))
         part = describe(NAME, self._starts[-1], schema)
         self._part = replace(part, labels=(*part.labels, *dict.fromkeys(keys)))
-        self._plan = plan_table(NAME, Head([self._part] if lengths else [], self._scan), options)
+        # A filter leaves no way to number a file's rows.
+        self._by_file = all(file.filter is None for file in files)
+        self._plan = plan_table(NAME, self._head(), options)
         self._plan.describe(self)
         self.grid = chunked_grid((lengths,), self._plan.width, self.dtype)
         self.partitions = [self._partition(rows) for (rows,) in regions(self.grid)]
 
-    def _scan(self, number: int, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
-        for scan, offset in zip(self._scans, self._starts, strict=False):
-            yield from replace(scan, offset=offset, implied=self._part.implied).read(columns, HEAD_ROWS, 0)
+    def _head(self) -> Head:
+        by_part = itertools.groupby(
+            range(len(self._scans)), lambda number: self._by_file and self._file_numbers[number]
+        )
+        runs = [list(numbers) for _, numbers in by_part]
+
+        def scan(part: int, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+            for number in runs[part]:
+                own = replace(self._scans[number], offset=self._starts[number], implied=self._implied(number))
+                yield from own.read(columns, HEAD_ROWS, 0)
+
+        parts = [replace(self._part, n_rows=self._starts[run[-1] + 1] - self._starts[run[0]]) for run in runs]
+        return Head(parts, scan, of_files=self._by_file)
+
+    def _implied(self, number: int) -> Implied:
+        """Batches count the dataset's rows, so those before this scan's file are taken off."""
+        if not self._by_file:
+            return self._part.implied
+        first = bisect.bisect_left(self._file_numbers, self._file_numbers[number])
+        return replace(self._part.implied, name=self._scans[number].location.name, first_row=-self._starts[first])
 
     def _partition(self, rows: slice) -> Partition:
         scans = []
@@ -138,7 +158,7 @@ class ArrowDatasetSource(Source):
                 scan = replace(scan, fragment=self._files[file].fragment.subset(row_group_ids=groups))
             start, stop = max(rows.start, offset), min(rows.stop, self._starts[first + len(others) + 1])
             scans.append(
-                replace(scan, start=start - offset, stop=stop - offset, offset=offset, implied=self._part.implied)
+                replace(scan, start=start - offset, stop=stop - offset, offset=offset, implied=self._implied(first))
             )
         return ParquetPartition((rows,), scans, self._plan)
 

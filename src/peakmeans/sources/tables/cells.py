@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+from collections import Counter
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -20,6 +22,7 @@ DRESSED_NUMBER = (
     r"(\d{1,3}([.,'’\s\x{a0}\x{202f}]\d{2,3})*[.,'’\s\x{a0}\x{202f}]\d{3}|\d+|[.,]\d+)([.,]\d*)?([eE][+\-−]?\d+)?"
     r"([\s\x{a0}\x{202f}]*(%|\p{Sc}|-)|[\s\x{a0}]\S{1,3})?\)?$"
 )
+MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 FEW_WORDS = 3
 PROBE_CELLS = 64
 TEXT = pa.string()
@@ -33,6 +36,18 @@ def present(cells: pa.Array) -> pa.Array:
 
 def matching(cells: pa.Array, pattern: str) -> int:
     return pc.match_substring_regex(cells, pattern).true_count
+
+
+def decimal_marks(numbers: Iterable[str]) -> Counter[str]:
+    """How often a point, and a comma, stands where it cannot be grouping thousands."""
+    return Counter(mark for cell in numbers for mark in ".," if mark in cell and not MAYBE_THOUSANDS.fullmatch(cell))
+
+
+def has_decimal_comma(cells: pa.Array) -> bool:
+    """Whether these cells, none of them missing, are numbers that show a comma to be their decimal mark."""
+    if not pc.match_substring(cells, ",").true_count:
+        return False
+    return decimal_marks(cells.filter(pc.match_substring_regex(cells, r"^[+-]?\d*,\d+$")).to_pylist())[","] > 0
 
 
 def as_numbers(cells: pa.Array, decimal_comma: bool = False) -> pa.Array | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from peakmeans.errors import InputError
 from peakmeans.sources.options import Options, Selection
-from peakmeans.sources.tables.cells import MISSING
+from peakmeans.sources.tables.cells import MAYBE_THOUSANDS, MISSING, decimal_marks
 from peakmeans.sources.tables.parts import UNNAMED_INDEX
 
 # The comma is last because it loses ties: with decimal commas, it too splits every line alike.
@@ -21,7 +21,6 @@ DELIMITERS = "\t;|,"
 SPACES = " "
 SPELT_DELIMITERS = {"\\t": "\t", "tab": "\t", "space": SPACES, "\\s+": SPACES}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 SPACED_CELL = re.compile(rb'(?:"[^"]*")+|\S+')
 MARKUP = re.compile(r"""\s*(\{\s*["']|\[\s*[\[{]|<[?!]?\w[^,;\t]*[>=])""")
 SAMPLE_ROWS = 2000
@@ -262,7 +261,7 @@ def _has_decimal_comma(rows: Body, delimiter: str, name: str) -> bool:
     if delimiter != ";" and not any("," in "".join(cells) for cells in rows):
         return False
     numbers = [cell for cells in rows for cell in cells if NUMBER.fullmatch(cell)]
-    sure = Counter(mark for cell in numbers for mark in ".," if mark in cell and not MAYBE_THOUSANDS.fullmatch(cell))
+    sure = decimal_marks(numbers)
     # Semicolons come from places where a point may group thousands.
     if not sure and delimiter == ";" and (doubtful := next(filter(MAYBE_THOUSANDS.fullmatch, numbers), None)):
         raise InputError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Literal
@@ -25,6 +26,8 @@ DATE = r"^\d{4}-\d\d(-\d\d([ T]\d\d:\d\d.*)?)?$|^\d\d?[./]\d\d?[./]\d{4}( \d.*)?
 FEW_LEVELS = 20
 #: How far a text column is searched for a first value, or for a blank among digits.
 SEARCHED_ROWS = 2**20
+#: A key that only its values gave away is checked on about so many rows, from all over the table, so many at a time.
+CHECKED_ROWS, WINDOW_ROWS = 2**24, 2**20
 
 
 class Head:
@@ -37,6 +40,7 @@ class Head:
     def __init__(self, parts: Sequence[Part], scan: Scan, *, of_files: bool = False, untyped: bool = False) -> None:
         self.parts, self._scan, self.of_files, self.untyped = parts, scan, of_files, untyped
         self._batches: list[tuple[TableBatch, set[str]]] = []
+        self._commas: dict[str, bool] = {}
 
     def read(self, columns: Sequence[str]) -> None:
         """Fetch the first rows of all the columns whose role will be asked for, at one go."""
@@ -67,15 +71,41 @@ class Head:
         filled = cells.present(self._first_values(name)).drop_null()
         return cells.as_numbers(filled) is not None or cells.looks_numeric(filled)
 
+    def has_decimal_comma(self, name: str) -> bool:
+        """A text file has one decimal mark for all its columns. In any other table, each text column has its own."""
+        if name not in self._commas:
+            values = pa.nulls(0) if self.untyped else self._first_values(name)
+            self._commas[name] = is_text(values.type) and cells.has_decimal_comma(cells.present(values).drop_null())
+        return self._commas[name]
+
+    def only_begins_as_key(self, name: str) -> bool:
+        """Whether later rows show a measurement in a column whose first rows pass for a key, as sorted ones may."""
+        first = self._first_values(name)
+        n_rows = sum(part.n_rows for part in self.parts)
+        if keys.IDENTIFIER.search(name) or n_rows <= len(first) or (numbers := self._numbers(name, first)) is None:
+            return False
+        if not keys.is_numeric_key(name, numbers) or (is_text(first.type) and keys.is_code(cells.present(first))):
+            return False
+        as_key = checked = 0
+        for window in self._windows(name, math.ceil(n_rows / CHECKED_ROWS)):
+            if window is None:
+                return False
+            if keys.has_fractions(window):
+                return True
+            as_key += len(window) * keys.is_numeric_key(name, pa.array(window))
+            checked += len(window)
+        return 2 * as_key < checked and (self.untyped or is_number(first.type))
+
     def check_numbers(self, name: str) -> None:
         """Raise now for a flaw in the first rows, and not once a pass is under way."""
         for batch, own in self._batches:
             if name in own:
-                batch.numbers(name)
+                batch.numbers(name, self.has_decimal_comma(name))
 
     def identifies_rows(self, columns: Sequence[str]) -> bool:
-        """Whether one of these is distinct over the first rows of the first two parts. A counter may start anew."""
-        batches = [batch for number in (0, 1) for batch in self._first_rows(number, columns, keys.HEAD_ROWS)]
+        """Whether one of these is distinct over the first rows of the first two parts and the last."""
+        numbers = {0, 1, len(self.parts) - 1}
+        batches = [batch for number in numbers for batch in self._first_rows(number, columns, keys.HEAD_ROWS)]
         joined = (_joined([batch.column(name) for batch in batches]) for name in columns)
         return any(not pa.types.is_nested(values.type) and keys.is_distinct(values) for values in joined)
 
@@ -85,11 +115,37 @@ class Head:
                 return length
         raise InputError(f"Column {name!r} of {table} holds no vector: every row is null or empty.")
 
-    def whole(self, name: str) -> Iterator[TableBatch]:
-        """One column of every part that has it, for a question that the first rows leave open."""
-        for number, part in enumerate(self.parts):
-            if sum(own == name for own, _ in part.fields) == 1:
+    def whole(self, name: str, step: int = 1) -> Iterator[TableBatch]:
+        """One column of every part that has it, for a question that the first rows leave open.
+
+        With a `step`, of parts that far apart, which end with the last.
+        """
+        for number in range((len(self.parts) - 1) % step, len(self.parts), step):
+            if sum(own == name for own, _ in self.parts[number].fields) == 1:
                 yield from self._scan(number, [name])
+
+    def _windows(self, name: str, step: int) -> Iterator[NDArray | None]:
+        """A column's finite values in long runs, or None on meeting something that is no number."""
+        held: list[NDArray] = []
+        n_held = 0
+        for batch in self.whole(name, step):
+            if (numbers := self._numbers(name, _joined([batch.column(name)]))) is None:
+                yield None
+                return
+            held.append(keys.finite(numbers))
+            if (n_held := n_held + len(held[-1])) >= WINDOW_ROWS:
+                yield np.concatenate(held)
+                held, n_held = [], 0
+        if held:
+            yield np.concatenate(held)
+
+    def _numbers(self, name: str, values: pa.Array) -> pa.Array | None:
+        if is_number(values.type):
+            return values
+        if not is_text(values.type) and not pa.types.is_null(values.type):
+            return None
+        in_file = any(batch.implied.decimal_comma for batch, _ in self._batches)
+        return cells.as_numbers(values, in_file or self.has_decimal_comma(name))
 
     def _first_values(self, name: str) -> pa.Array:
         return _joined([batch.column(name) for batch, own in self._batches if name in own])
@@ -145,8 +201,7 @@ class Head:
             text = pa.concat_arrays([text, filled])
         if keys.is_code(filled):
             return "key"
-        decimal_comma = any(batch.implied.decimal_comma for batch, _ in self._batches)
-        numbers = cells.as_numbers(text, decimal_comma)
+        numbers = self._numbers(name, text)
         if numbers is not None:
             if self._is_numeric_key(name, numbers):
                 return "key"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,17 +19,27 @@ from peakmeans.sources.tables.parts import Implied, TableBatch
 STREAM_BUFFER_BYTES = 2**22
 LARGEST_PREFETCH_BYTES = 2**26
 MANY_ROW_GROUPS = 16
+FEWEST_DICTIONARY_ROWS = 2**14
+#: Plain text takes this much for each value's length alone, so a column that takes less has a dictionary.
+LENGTH_BYTES = 4
+TEXTS = (pa.string(), pa.large_string())
 
 # Each partition of a file with many row groups would otherwise parse its whole long footer again.
 _last_footer = threading.local()
 
 
 @contextlib.contextmanager
-def opened(location: Location, **settings: Any) -> Iterator[pq.ParquetFile]:
+def opened(
+    location: Location, dictionaries: Callable[[pq.ParquetFile], list[str]] | None = None, **settings: Any
+) -> Iterator[pq.ParquetFile]:
+    """`dictionaries` chooses, from the footer, the columns that are to be read as dictionaries."""
     with location.reading():
         file = pa.OSFile(location.path) if location.is_local else location.open()
         with file:
-            yield pq.ParquetFile(file, page_checksum_verification=True, **settings)
+            reader = functools.partial(pq.ParquetFile, file, page_checksum_verification=True, **settings)
+            plain = reader()
+            chosen = dictionaries(plain) if dictionaries else None
+            yield reader(metadata=plain.metadata, read_dictionary=chosen) if chosen else plain
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +63,7 @@ class RowRange:
         prefetch = not self.location.is_local and (self.stop - self.group_start) * row_bytes <= LARGEST_PREFETCH_BYTES
         with opened(
             self.location,
+            lambda file: self._repetitive(file, columns),
             metadata=known[1] if known[0] == key else None,
             pre_buffer=prefetch,
             buffer_size=0 if prefetch else max(STREAM_BUFFER_BYTES // len(columns), 2**14),
@@ -69,3 +81,18 @@ class RowRange:
                     yield batch if first <= 0 and last >= len(data) else batch.cut(max(first, 0), last)
                 if position >= self.stop:
                     return
+
+    def _repetitive(self, file: pq.ParquetFile, columns: Sequence[str]) -> list[str]:
+        """The text columns that are stored as short dictionaries, and are quicker to read and to count as such."""
+        if self.stop - self.start < FEWEST_DICTIONARY_ROWS or self.groups[-1] >= file.num_row_groups:
+            return []
+        texts = {field.name for field in file.schema_arrow if field.type in TEXTS}.intersection(columns)
+        places = (
+            {column.path: place for place, column in enumerate(file.schema) if column.path in texts} if texts else {}
+        )
+        groups = [file.metadata.row_group(group) for group in self.groups]
+        return [
+            name
+            for name, place in places.items()
+            if all(group.column(place).total_uncompressed_size < LENGTH_BYTES * group.num_rows for group in groups)
+        ]

@@ -53,10 +53,10 @@ class TableBatch(NamedTuple):
         """The user's own file, and the number that the first of these rows has in it."""
         return self.implied.name or self.part, self.implied.first_row + self.start
 
-    def numbers(self, name: str) -> pa.Array:
-        """The column, parsed if it is text."""
-        column = self.column(name)
-        return parse_numbers(column, self.implied.decimal_comma, name, *self.origin) if is_text(column.type) else column
+    def numbers(self, name: str, decimal_comma: bool) -> pa.Array:
+        """The column, parsed if it is text. It has decimal commas if the caller says so, or if its text file has."""
+        column, decimal_comma = self.column(name), decimal_comma or self.implied.decimal_comma
+        return parse_numbers(column, decimal_comma, name, *self.origin) if is_text(column.type) else column
 
 
 @dataclass(frozen=True)

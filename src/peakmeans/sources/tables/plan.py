@@ -47,6 +47,8 @@ class TablePlan:
     origin: tuple[str, ...] = ()
     #: The places of the features among the values that are read, if only some elements of a vector are features.
     picked: list[int] | None = None
+    #: The text columns whose numbers have decimal commas, in a table that is no text file.
+    decimal_commas: tuple[str, ...] = ()
 
     @property
     def n_stored(self) -> int:
@@ -128,10 +130,14 @@ class Columns:
         kinds = self.types[column]
         schemas = [pa.schema([(column, value_type(kind))]) for kind in kinds or [pa.string()]]
         try:
-            return pa.unify_schemas(schemas, promote_options="permissive").field(0)
+            field = pa.unify_schemas(schemas, promote_options="permissive").field(0)
         except pa.ArrowException:
             found = " but ".join(f"{kind} in {part}" for kind, part in kinds.items())
             raise InputError(f"Column {column!r} is {found}. Store it with one type.") from None
+        if kinds and all(map(pa.types.is_dictionary, kinds)):
+            # Wide indices, since the parts' categories together may be more than any one part's can count.
+            return field.with_type(pa.dictionary(pa.int32(), field.type, all(kind.ordered for kind in kinds)))
+        return field
 
 
 def plan_table(name: str, head: Head, options: Options, naming: Naming = "names") -> TablePlan:
@@ -151,6 +157,11 @@ def plan_table(name: str, head: Head, options: Options, naming: Naming = "names"
     named = _named_columns(columns, options)
     levels = [] if isinstance(options.categories, bool) else list(map(str, options.categories))
     roles = _roles(columns, head, options, {*(named or ()), *weights, *levels})
+
+    if named is None:
+        labels = {*keep, *(label for part in parts for label in part.labels)}
+        doubtful = [column for column, role in roles.items() if role == "key" and column not in labels]
+        roles.update(dict.fromkeys(filter(head.only_begins_as_key, doubtful), "number"))
 
     keys = [column for column, role in roles.items() if role == "key"]
     carried = list(dict.fromkeys([*keys, *keep]))
@@ -187,6 +198,9 @@ def plan_table(name: str, head: Head, options: Options, naming: Naming = "names"
         keep=tuple(dict.fromkeys([*keep, *found])),
         categories=tuple(categories),
         origin=origin,
+        decimal_commas=tuple(
+            c for c in columns.having(is_text) if c in (*features, *weights) and head.has_decimal_comma(c)
+        ),
     )
     # A model of whole vectors must not take the first elements of longer ones.
     elements = options.columns or (options.expected if known and known.width and known.naming == "names" else None)

@@ -60,11 +60,13 @@ class RowBuffer:
         plan, rows = self._plan, slice(self._filled, self._filled + len(batch.data))
         for (name, width), place in zip(plan.features.items(), self._places, strict=True):
             if width is None:
-                self._values[rows, place.start] = _numbers(batch.numbers(name), plan.missing)
+                self._values[rows, place.start] = _numbers(
+                    batch.numbers(name, name in plan.decimal_commas), plan.missing
+                )
             else:
                 _copy_vectors(batch, name, plan.missing, self._values[rows, place])
         if self._weights is not None and plan.weights is not None:
-            self._weights[rows] = _numbers(batch.numbers(plan.weights), ())
+            self._weights[rows] = _numbers(batch.numbers(plan.weights, plan.weights in plan.decimal_commas), ())
         if self._carried is not None:
             columns = [_carried(batch, field, plan.origin) for field in plan.carried]
             self._carried.append(pa.record_batch(columns, schema=plan.carried))
@@ -74,7 +76,10 @@ class RowBuffer:
 
     def rows(self) -> Rows:
         carried = None if self._carried is None else pa.Table.from_batches(self._carried)
-        categories = pa.Table.from_batches(self._categories) if self._categories else None
+        categories = None
+        if self._categories:
+            names = self._plan.categories
+            categories = pa.table({name: _chunked([batch[name] for batch in self._categories]) for name in names})
         values = self._values if self._plan.picked is None else self._values[:, self._plan.picked]
         return Rows(values, self._weights, carried, disposable=True, categories=categories)
 
@@ -85,13 +90,25 @@ def _carried(batch: TableBatch, field: pa.Field, origin: tuple[str, ...]) -> pa.
         n_rows = len(batch.data)
         return pa.repeat(file, n_rows) if field.name == origin[0] else pa.array(np.arange(first, first + n_rows))
     column = batch.column(field.name)
+    if pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(column.type):
+        column = column.cast(field.type.value_type).dictionary_encode()
     return (present(column) if is_text(column.type) and not is_text(field.type) else column).cast(field.type)
+
+
+def _chunked(arrays: list[pa.Array]) -> pa.ChunkedArray:
+    """One file may give a dictionary where the next gives plain text."""
+    is_mixed = any(array.type != arrays[0].type for array in arrays)
+    return pa.chunked_array([array.cast(pa.string()) for array in arrays] if is_mixed else arrays)
 
 
 def _levels(column: pa.Array) -> pa.Array:
     """As text, so that 7, 7.0 and "7" are one level. Empty text and NaN are missing, as they are in a CSV file."""
     if pa.types.is_dictionary(column.type):
-        return _levels(column.dictionary).take(column.indices)
+        levels = _levels(column.dictionary)
+        # A dictionary is kept only if it is short, and its levels are still distinct and present.
+        if len(levels) <= len(column) and len(levels.drop_null().unique()) == len(levels):
+            return pa.DictionaryArray.from_arrays(column.indices.cast(pa.int32()), levels, safe=False)
+        return levels.take(column.indices)
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     text = column.cast(pa.string())
