@@ -38,7 +38,7 @@ CLOSING_STEPS = 2
 #: Lists last for about this share of the steps made so far, and for at most this many.
 LIST_LIFE_SHARE, LONGEST_LIST_LIFE = 0.6, 8
 #: A step is negligible if it gains less than this many times `tol`, as a share of the objective.
-END_FACTOR = 4
+END_FACTOR = 6
 #: A row is far at this many times the mean squared distance.
 FAR_FACTOR = 2.5
 #: Between these steps, centres are relocated before new lists are made.
