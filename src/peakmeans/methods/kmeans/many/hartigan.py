@@ -54,7 +54,7 @@ class Hartigan(Lloyd):
 
     - "assignment", which gave the last labels; and under those, the clusters' "sums" about the origin, "weights",
       "counts", "means", "sizes" for the rule, and the "objective" at the means;
-    - "gain" and "relocated", the shares of the objective that the last step and the last relocation saved;
+    - "gain" and "relocated", the shares of the objective that the last step and the relocation after it saved;
     - "splitting", whether splits still pay; "renewal", the next step that makes lists; and "end", the count of steps.
     """
 
@@ -129,15 +129,18 @@ class Hartigan(Lloyd):
             kept["renewal"] = last.step + (2 if kept["relocated"] > QUICK_SPLITS_GAIN else life)
         elif slow:  # It may only need new lists.
             kept["renewal"] = step
-        due = (slow and renewed) or FIRST_RELOCATION <= step == kept["renewal"]
+        # Before the end there is one more relocation, unless the last has just proved to gain little.
+        ending = slow and renewed
+        due = not kept["relocated"] if ending else FIRST_RELOCATION <= step == kept["renewal"]
         saved = 0.0
         if due and step < min(kept["end"] - CLOSING_STEPS, LAST_RELOCATION):
-            kept["splitting"] |= slow and renewed  # The last chance.
-            saved = kept["relocated"] = self._relocate(state, last.index.basis, far)
+            kept["splitting"] |= ending
+            saved = self._relocate(state, last.index.basis, far)
             kept["splitting"] = saved > SPLITS_GAIN
+        kept["relocated"] = saved
         if saved:
             kept["renewal"] = step
-        elif slow and renewed:
+        elif ending:
             kept["end"] = kept["renewal"] = min(step + CLOSING_STEPS, kept["end"])
 
     def _far(self, kept: dict[str, Any]) -> float:
