@@ -106,7 +106,7 @@ def report(folder):
     cases, truth = defaultdict(dict), {}
     print("| Data | Library | Time | Objective | Recall | Rows read |\n|---|---|---|---|---|---|")
     for case in sorted(path for path in folder.iterdir() if path.is_dir()):
-        for name in ENTRANTS:
+        for name in (name for name in ENTRANTS if (case / f"{name}.npz").exists()):
             saved = np.load(case / f"{name}.npz")
             X = np.load(vectors := str(saved["vectors"]), mmap_mode="r").view(np.ndarray)
             if vectors not in truth:
@@ -116,16 +116,16 @@ def report(folder):
             cases[title][name] = seconds, _ = float(saved["seconds"]), objective
             print(f"| {title} | {name} | {seconds:.2f} s | {objective:,.0f} | {recall:.3f} | {read:.2%} |", flush=True)
     for title, found in cases.items():
-        for own, peer, goal in GOALS:
+        for own, peer, goal in (goal for goal in GOALS if goal[1] in found):
             speed, gap = found[peer][0] / found[own][0], found[own][1] / found[peer][1] - 1
             print(f"{title}: {own} against {peer}: {speed:.1f}× (goal {goal}×), objective {gap:+.2%}")
-    draw(cases).savefig(folder / "large-k.png", dpi=90)
+    draw({title: found for title, found in cases.items() if len(found) == len(ENTRANTS)}).savefig(folder / "large-k.png", dpi=90)
 
 
 def draw(cases):
     from matplotlib.figure import Figure
 
-    figure = Figure((2.6 * len(cases), 3.8), layout="constrained")
+    figure = Figure((3.2 * len(cases), 3.8), layout="constrained")
     colours = {"peakmeans": "#0072b2", "SuperKMeans": "#d55e00", "faiss": "#555555"}
     [panels] = figure.subplots(1, len(cases), sharex=True, sharey=True, squeeze=False)
     for axes, (title, found) in zip(panels, cases.items(), strict=True):

@@ -33,6 +33,8 @@ from peakmeans.statistics.totals import HardSums, Totals
 MOMENTUM = 0.7
 #: Lists may overstate the objective by this part of what the last step gained, or by this share of it in any case.
 EXCESS_PART, LEAST_EXCESS = 0.25, 1e-4
+#: A small excess comes from rare rows, so it takes more rows to see.
+MOST_TRIAL_ROWS = 4096
 #: The steps that come last, without momentum. The very last is by Lloyd's rule, which the exact pass will apply.
 CLOSING_STEPS = 2
 #: Lists last for about this share of the steps made so far, and for at most this many.
@@ -116,7 +118,8 @@ class Hartigan(Lloyd):
             return before._replace(step=step, centers=centers, sizes=kept["sizes"])
         # The lists may lose only a part of what a step gains, so they take more components as the steps gain less.
         excess = float(np.clip(kept["gain"] * EXCESS_PART, LEAST_EXCESS, MOST_EXCESS))
-        rows, guess = self.sample.head(TRIAL_ROWS).block.values, None if before is None else before.index.basis
+        rows = self.sample.block.values[: int(np.clip(1 / excess, TRIAL_ROWS, MOST_TRIAL_ROWS))]
+        guess = None if before is None else before.index.basis
         index = trusted_index(state.centers, centers, rows, excess, guess) or Index(centers, centers.basis(0))
         return Assignment(step, centers, kept["sizes"], index, step)
 
