@@ -316,3 +316,13 @@ def test_new_data_must_have_the_categories(complete, model):
         model.predict(complete[0].drop(columns="plan"))
     with pytest.raises(InputError, match="no column 'plan'"):
         model.predict(np.ones((2, 5)))
+
+
+def test_mahalanobis_with_categories_is_that_of_all_levels_but_one():
+    rng = np.random.default_rng(8)
+    table = pd.DataFrame({"x": rng.normal(size=300), "plan": rng.choice(["a", "b", "c"], 300)})
+    model = pm.KMeans(4, prepare={"x": "standardize"}, metric="mahalanobis", random_state=0).fit(table)
+    rows = np.column_stack([table["x"], table["plan"] == "a", table["plan"] == "b"])
+    offsets = rows[:, None] - model.cluster_centers_[:, :3]
+    squares = np.einsum("nki,ij,nkj->nk", offsets, np.linalg.inv(np.cov(rows.T)), offsets)
+    np.testing.assert_allclose(model.transform(table) ** 2, squares, rtol=1e-6, atol=1e-9)

@@ -52,6 +52,7 @@ def sweep(
     from peakmeans.experiments import sweep as experiment
 
     with running.working():
+        summary.hold_back_hints()
         found = experiment.sweep(estimator, dataset, counts)
         dataset = found.best.model_.schema.open(dataset)
         result = summary.of_fit(found.best, dataset.source) | {"table": found.table.to_dict("records")}

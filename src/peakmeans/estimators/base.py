@@ -17,9 +17,10 @@ from sklearn.exceptions import NotFittedError
 from peakmeans.checks import as_seed, check_choice, check_count
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
-from peakmeans.errors import DataWarning, InputError
+from peakmeans.errors import InputError
 from peakmeans.estimators import METHODS, class_path, method_name
 from peakmeans.estimators.starts import open_for_start
+from peakmeans.features.hints import MisreadingWarning
 from peakmeans.features.learning import checked_steps
 from peakmeans.features.limits import MAX_CLUSTERS, MAX_RESTARTS
 from peakmeans.features.matching import matched_metric
@@ -594,7 +595,7 @@ def fit_together(estimators: Sequence[Clusterer], data: Dataset, start: Start, e
         estimator._remote = not source.in_memory and not all(place.is_local for place in source.locations)
     for hint in fits[0].hints:
         if hint.misreading:
-            warnings.warn(hint.text, DataWarning, stacklevel=3)
+            warnings.warn(hint.text, MisreadingWarning, stacklevel=3)
     return fits
 
 

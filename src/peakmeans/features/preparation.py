@@ -17,7 +17,7 @@ from peakmeans.errors import InputError
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.preparing import prepare_levels, prepare_numbers
 from peakmeans.sources.base import Partition, Rows, Source, WrappedSource
-from peakmeans.sources.layout import piece_rows, pieces
+from peakmeans.sources.layout import piece_rows, pieces, spans
 from peakmeans.sources.options import Selection
 
 if TYPE_CHECKING:
@@ -87,6 +87,11 @@ class Preparation:
     def text_columns(self) -> tuple[str, ...]:
         """The categories that are read as `Rows.categories`."""
         return tuple(category.column for category in self.categories if category.column not in self._places)
+
+    @property
+    def levels(self) -> list[slice]:
+        """Where each category's features lie."""
+        return spans([len(self.numbers), *(len(category.shares) for category in self.categories)])[1:]
 
     @property
     def steps(self) -> dict[Any, str]:

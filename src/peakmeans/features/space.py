@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -145,14 +146,22 @@ def partial_form(metric: Any, n_features: int) -> Any:
 
 
 def space_for(
-    metric: Any, moments: Moments, names: tuple[str, ...] | None, partial: bool = False, sparse: bool = False
+    metric: Any,
+    moments: Moments,
+    names: tuple[str, ...] | None,
+    partial: bool = False,
+    sparse: bool = False,
+    categories: Sequence[slice] = (),
 ) -> Space:
-    """For `sparse` rows it only scales the features: a shift changes no distance, and would fill in the zeros."""
-    space = replace(_space_for(metric, moments, names), partial=partial)
+    """For `sparse` rows it only scales the features: a shift changes no distance, and would fill in the zeros.
+
+    Each of `categories` is the features that stand for the levels of one column.
+    """
+    space = replace(_space_for(metric, moments, names, categories), partial=partial)
     return replace(space, shift=np.zeros_like(space.shift)) if sparse and space.shift is not None else space
 
 
-def _space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None) -> Space:
+def _space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None, categories: Sequence[slice]) -> Space:
     kind = metric_kind(metric)
     if kind == "diagonal":
         return Space(kind, moments.mean, np.sqrt(feature_weights(metric, len(moments.mean), names)))
@@ -165,6 +174,10 @@ def _space_for(metric: Any, moments: Moments, names: tuple[str, ...] | None) -> 
     if kind == "standardized":
         return Space(kind, moments.mean, scale)
     correlation = moments.scatter * (moments.unbiased / moments.weight) * np.outer(scale, scale)
+    for levels in categories:
+        # The levels add up to a constant. No two rows differ in that direction, so any variance will do for it.
+        direction = 1 / scale[levels]
+        correlation[levels, levels] += np.outer(direction, direction) / (direction @ direction)
     strengths, directions = np.linalg.eigh(correlation)
     if constant.any() or strengths[0] * MAX_CONDITION <= strengths[-1]:
         tied = np.flatnonzero(constant if constant.any() else np.abs(directions[:, 0]) > 0.01)

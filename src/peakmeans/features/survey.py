@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Statistic, Together
 from peakmeans.errors import InputError
+from peakmeans.features.preparation import preparation_of
 from peakmeans.features.schema import Schema
 from peakmeans.features.space import Space, feature_weights, metric_kind, partial_form, space_for
 from peakmeans.kernels.centers import Centers
@@ -157,7 +158,8 @@ def take_survey(
             f"n_clusters={n_clusters} is more than the {found} distinct rows of {source.name} "
             f"(n_samples={moments.n_rows}). Ask for at most {found}."
         )
-    space = space_for(metric, moments, source.feature_names, partial, sparse)
+    preparation = preparation_of(source.selection)
+    space = space_for(metric, moments, source.feature_names, partial, sparse, preparation.levels if preparation else ())
     return Survey(data, moments, sample, space, dict(zip(extras, totals, strict=True)))
 
 
