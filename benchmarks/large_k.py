@@ -119,13 +119,15 @@ def report(folder):
         for own, peer, goal in (goal for goal in GOALS if goal[1] in found):
             speed, gap = found[peer][0] / found[own][0], found[own][1] / found[peer][1] - 1
             print(f"{title}: {own} against {peer}: {speed:.1f}× (goal {goal}×), objective {gap:+.2%}")
-    draw({title: found for title, found in cases.items() if len(found) == len(ENTRANTS)}).savefig(folder / "large-k.png", dpi=90)
+    draw({title: found for title, found in cases.items() if len(found) == len(ENTRANTS)}).savefig(
+        folder / "large-k.png", dpi=90
+    )
 
 
 def draw(cases):
     from matplotlib.figure import Figure
 
-    figure = Figure((3.2 * len(cases), 3.8), layout="constrained")
+    figure = Figure((max(8, 3 * len(cases)), 4.2), layout="constrained")
     colours = {"peakmeans": "#0072b2", "SuperKMeans": "#d55e00", "faiss": "#555555"}
     [panels] = figure.subplots(1, len(cases), sharex=True, sharey=True, squeeze=False)
     for axes, (title, found) in zip(panels, cases.items(), strict=True):
@@ -136,7 +138,7 @@ def draw(cases):
         axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("objective, % above faiss's")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
