@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
@@ -22,6 +22,9 @@ from peakmeans.experiments.synthetic import make, mixture
 
 FCM = {"m": 2, "stop": "memberships", "tol": 1e-6, "max_iter": 1000, "algorithm": "bezdek", "random_state": 0}
 STARTS = ("inofrep", "k-means++", "random")
+PFCM = {"m": 2, "max_iter": 1000, "random_state": 0}
+EVERY_START = [name for name in pm.init.STARTS if name != "auto"]
+CLASSES = {"iris": 3, "forest": 4, "wine": 3, "glass": 6}
 #: Each index, and how its best value is found.
 INDICES = {
     "xie_beni": min,
@@ -157,7 +160,7 @@ def tally(tables, cases):
             f"{np.exp(np.log(wide['fit_seconds'][start] / wide['fit_seconds']['random']).mean()):.2f}",
             f"{(objective[start] > 1.01 * objective.min(axis=1)).sum()} of {len(wide)}",
         ]
-        for start in STARTS
+        for start in table.start.unique()
     ]
     header = ["Start", f"{cases} with fewest iterations", "Iterations ÷ random's", "Fit time ÷ random's"]
     return markdown([*header, "Objective over 1% above the best start's"], rows)
@@ -186,6 +189,38 @@ def real_tables(folder, repeats):
     yield "inofrep-5", markdown(header, described)
     yield "inofrep-6-8", markdown(["Set", "Start", *(f"c = {c}" for c in range(2, 7)), "All fits, ms"], counted)
     yield "inofrep-tally", tally(tables, "Cases")
+
+
+def possibilistic_tables(folder, repeats, samples):
+    """Every start, as the paper's closing claim asks: does InoFrep suit possibilistic clustering?"""
+    sets = [(make("3p4c", 400, seed)[0], 4) for seed in range(samples)]
+    real = [(X, CLASSES[name]) for name, X in real_sets(folder).items() if len(X) < 1000]
+    for name, cases, kind in [
+        ("starts-kmeans", sets, pm.KMeans(tol=0, random_state=0)),
+        ("starts-pfcm", sets, pm.PossibilisticCMeans(**PFCM)),
+        ("starts-pfcm-real", real, pm.PossibilisticCMeans(**PFCM)),
+    ]:
+        # The mountain start's grid would be too large for most of the real sets.
+        starts = [start for start in EVERY_START if cases is sets or start != "mountain"]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            tables = [pm.compare(kind, X, k, starts, repeats).table for X, k in cases]
+        yield name, tally(tables, "Samples" if cases is sets else "Sets")
+    yield "starts-pcm", unaided_table(sets, repeats)
+
+
+def unaided_table(sets, repeats):
+    """Pure possibilistic c-means straight from each start, with no fuzzy stage to mend it, and the spreads of FCM."""
+    found = {start: [] for start in EVERY_START}
+    for X, k in sets:
+        best = pm.PossibilisticCMeans(k, m=2, random_state=0).fit(X)
+        for start, seed in itertools.product(EVERY_START, range(repeats)):
+            centers = pm.initial_centers(X, k, start, seed)
+            for _ in range(100):
+                pulls = (1 + cdist(X, centers, "sqeuclidean") / best.spreads_.mean()) ** -2
+                centers = pulls.T @ X / pulls.sum(axis=0)[:, None]
+            found[start].append(len(set(best.predict(centers))))
+    rows = [[start, f"{np.mean(n):.2f}", round(100 * np.mean(np.equal(n, 4)))] for start, n in found.items()]
+    return markdown(["Start", "Clusters found, of 4", "Runs that find all, %"], rows)
 
 
 def separated_sets(n_rows, k):
@@ -249,6 +284,7 @@ def main(folder=None, page=None, repeats=10, samples=20):
         sample_tables(repeats, samples),
         real_tables(folder, repeats),
         elagha_tables(repeats, samples),
+        possibilistic_tables(folder, repeats, samples),
     ):
         print(f"{name}\n\n{table}\n", flush=True)
         tables[name] = table

@@ -26,3 +26,16 @@ def cluster(two_workers):
 
     with Client(two_workers) as client:
         yield client
+
+
+@pytest.fixture
+def forked_workers():
+    """Workers start from a process that has made their imports, so that replacing one takes a moment."""
+    import dask
+    from distributed.utils import get_mp_context
+
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context().set_forkserver_preload(
+            ["distributed", "engine.probes", "peakmeans.estimators.kmeans", "peakmeans.sources.arrays.zarr_array"]
+        )
+        yield

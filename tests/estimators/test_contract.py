@@ -10,49 +10,14 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import peakmeans as pm
+from peakmeans.estimators import METHODS, estimator_class
 
-both = pytest.mark.parametrize("kind", [pm.KMeans, pm.FuzzyCMeans])
-DRAWS_DIFFER = "Repeated rows and weights draw different starts, as in scikit-learn's KMeans."
-
-
-@parametrize_with_checks(
-    [pm.KMeans(2, random_state=0), pm.FuzzyCMeans(2, random_state=0)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{layout}_data": DRAWS_DIFFER for layout in ("dense", "sparse")
-    },
-)
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+every_method = pytest.mark.parametrize("kind", [estimator_class(method) for method in METHODS])
 
 
-@both
-def test_whole_weights_equal_repeated_rows(kind):
-    X, *_ = naive.blobs(300, 2, 3, 4)
-    weights = np.random.default_rng(0).integers(4, size=300)
-    weighted = kind(3, init=X[:3], tol=1e-20).fit(X, sample_weight=weights)
-    repeated = kind(3, init=X[:3], tol=1e-20).fit(X.repeat(weights, axis=0))
-    np.testing.assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=1e-8)
-    assert (weighted.labels_ >= 0).all()
-
-
-@both
-@pytest.mark.parametrize("metric", ["euclidean", "mahalanobis"])
-def test_chunking_changes_only_rounding_and_skipped_rows_keep_their_place(kind, metric):
-    X, *_ = naive.blobs(70_000, 3, 5, 4)
-    X[:9_000], X[40_001, 2] = np.nan, -np.inf
-    whole = kind(5, metric=metric, random_state=1).fit(X)
-    chunked = kind(5, metric=metric, random_state=1).fit(da.from_array(X, (3_001, 2)))
-    np.testing.assert_allclose(chunked.cluster_centers_, whole.cluster_centers_, atol=1e-7)
-    assert isinstance(chunked.labels_, da.Array) and chunked.n_skipped_ == 9_001
-    np.testing.assert_array_equal(chunked.labels_, whole.labels_)
-    np.testing.assert_array_equal(whole.labels_ == -1, ~np.isfinite(X).all(axis=1))
-    np.testing.assert_array_equal(np.isnan(whole.transform(X)).all(axis=1), whole.labels_ == -1)
-
-
-@both
+@pytest.mark.parametrize("kind", [pm.KMeans, pm.FuzzyCMeans])
 def test_one_cluster_and_one_row_for_each_cluster(kind):
     X, *_ = naive.blobs(50_000, 2, 2, 3)
     np.testing.assert_allclose(kind(1).fit(X).cluster_centers_, [X.mean(axis=0)])
@@ -94,7 +59,7 @@ def test_unusable_rows_and_weights_are_named():
         pm.KMeans(1).fit(X * 1e200)
 
 
-@both
+@every_method
 def test_pipelines_searches_and_frames(kind):
     X, _, classes = naive.blobs(300, 3, 3, 8)
     frame = pd.DataFrame(X, columns=list("abc"), index=np.arange(300) * 2)

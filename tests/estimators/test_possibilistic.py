@@ -1,9 +1,13 @@
+import warnings
+
 import dask.array as da
 import naive
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from engine.probes import overlapping_rows
+from scipy.spatial.distance import pdist
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
@@ -87,6 +91,18 @@ def test_coincident_centres_are_reported():
     with pytest.warns(ConvergenceWarning, match="coincide at `a=0`.*raise `a`"):
         model = pm.PossibilisticCMeans(3, a=0, random_state=0).fit(IRIS)
     assert model.m_ == 2
+
+
+def test_m_is_lowered_where_typicalities_would_pull_centres_together():
+    X = overlapping_rows()
+    assert pm.FuzzyCMeans(4, random_state=0).fit(X).m_ == 2
+    with pytest.warns(ConvergenceWarning, match="coincide"):
+        pm.PossibilisticCMeans(4, m=2, random_state=0).fit(X)
+    with warnings.catch_warnings(action="error"):
+        model = pm.PossibilisticCMeans(4, random_state=0).fit(X)
+    fuzzy = pm.FuzzyCMeans(4, m=model.m_, init=model.cluster_centers_).fit(X)
+    assert model.m_ < 2 and pdist(model.cluster_centers_).min() > 0.05 * pdist(fuzzy.cluster_centers_).min()
+    np.testing.assert_allclose(model.spreads_, spreads_at(X, fuzzy.cluster_centers_, model.m_, np.ones(len(X))), 1e-3)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "standardized"])

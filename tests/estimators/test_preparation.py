@@ -172,7 +172,8 @@ def test_weights_count_as_repeated_rows(complete):
 
 @pytest.mark.parametrize("init", sorted(STARTS))
 def test_every_start_begins_in_the_datas_units(complete, init):
-    model = fitted(complete[0], init=init, n_init=1)
+    start = pm.init.Mountain(nodes=2) if init == "mountain" else init  # Its usual grid is too large here.
+    model = fitted(complete[0], init=start, n_init=1)
     ages = model.initial_centers_[:, list(model.feature_names_in_).index("age")]
     assert (ages > 5).all() and (ages < 100).all() and model.cluster_sizes_.sum() == 3000
 

@@ -15,7 +15,7 @@ from peakmeans.init.base import Request
 from peakmeans.statistics import ranks
 
 #: Their centres are rows of the data.
-ROW_STARTS = ("inofrep", "al-daoud", "k-means++", "random")
+ROW_STARTS = ("inofrep", "al-daoud", "k-means++", "random", "subtractive")
 NORM = np.array([[2, 0.5, 0], [0.5, 1, 0], [0, 0, 3]])
 TRUE_CENTERS = np.array([[20.0, 0, 0], [0, 30, 0], [0, 0, 40], [50, 50, 50]])
 every_start = pytest.mark.parametrize("init", STARTS)
@@ -76,7 +76,7 @@ def test_barely_enough_distinct_rows(init, n_rows):
 
 
 @every_start
-def test_both_estimators_fit_from_it(init):
+def test_it_leads_to_the_known_optima_of_iris(init):
     X = load_iris().data
     assert pm.KMeans(2, init=init, random_state=0).fit(X).inertia_ == pytest.approx(152.348, abs=0.001)
     assert pm.FuzzyCMeans(3, m=2, init=init, random_state=0).fit(X).objective_ == pytest.approx(60.506, abs=0.001)
@@ -89,7 +89,7 @@ def test_requests_share_passes_and_get_what_each_would_alone(init):
     with pm.open_dataset(blobs(200_000)).session() as data:
         survey = survey_for(data, start, "euclidean", 7, 0)
         initials = start.choose(survey, requests)
-        assert data.passes == {"al-daoud": 3, "k-means||": 7}.get(init, 1)
+        assert data.passes == {"al-daoud": 3, "k-means||": 7, "grid-block": 2}.get(init, 1)
         for request, initial in zip(requests, initials, strict=True):
             np.testing.assert_array_equal(start.choose(survey, [request])[0].centers, initial.centers)
 

@@ -10,15 +10,43 @@ from peakmeans.init.auto import Auto
 from peakmeans.init.base import Start
 from peakmeans.init.elagha import ElAgha
 from peakmeans.init.given import Given
+from peakmeans.init.grid_block import GridBlock
 from peakmeans.init.inofrep import InoFrep
+from peakmeans.init.mountain import Mountain
 from peakmeans.init.parallel import KMeansParallel
 from peakmeans.init.plusplus import KMeansPlusPlus
 from peakmeans.init.random import Random
+from peakmeans.init.subtractive import Subtractive
 
-__all__ = ["AlDaoud", "Auto", "ElAgha", "Given", "InoFrep", "KMeansParallel", "KMeansPlusPlus", "Random", "Start"]
+__all__ = [
+    "AlDaoud",
+    "Auto",
+    "ElAgha",
+    "Given",
+    "GridBlock",
+    "InoFrep",
+    "KMeansParallel",
+    "KMeansPlusPlus",
+    "Mountain",
+    "Random",
+    "Start",
+    "Subtractive",
+]
 
 STARTS: dict[str, type[Start]] = {
-    start.name: start for start in (Auto, InoFrep, ElAgha, AlDaoud, KMeansPlusPlus, KMeansParallel, Random)
+    start.name: start
+    for start in (
+        Auto,
+        InoFrep,
+        ElAgha,
+        AlDaoud,
+        KMeansPlusPlus,
+        KMeansParallel,
+        Random,
+        Subtractive,
+        Mountain,
+        GridBlock,
+    )
 }
 
 

@@ -21,9 +21,12 @@ from sklearn.exceptions import ConvergenceWarning
 from peakmeans.errors import InputError
 from peakmeans.features.schema import check_array
 from peakmeans.kernels.typicality import Typical
-from peakmeans.methods.fuzzy.bezdek import AtCenters, Bezdek
-from peakmeans.methods.fuzzy.fuzziness import have_merged
+from peakmeans.methods.budget import Budget
+from peakmeans.methods.fuzzy.bezdek import AtCenters, Bezdek, converge_on, start_on
+from peakmeans.methods.fuzzy.fuzziness import LADDER, MAX_TRIAL_STEPS, have_merged
 from peakmeans.methods.fuzzy.method import FuzzyMethod, FuzzyModel
+from peakmeans.methods.kmeans.search import search_rows
+from peakmeans.methods.loop import Geometry, State, gain_rule
 from peakmeans.methods.method import Loop, Restart
 from peakmeans.methods.possibilistic.sums import PossibilisticSums, SpreadSums, typical_for, typicalities
 
@@ -31,6 +34,8 @@ from peakmeans.methods.possibilistic.sums import PossibilisticSums, SpreadSums, 
 MAX_ETA = 50
 #: The least and the most for a positive a or b.
 WEIGHT_RANGE = (1e-6, 1e6)
+#: A trial of one m ends when a step gains less than this share of the objective, or after so many steps.
+TRIAL_GAIN, TRIAL_BUDGET = 1e-9, Budget(step=1, sample=3 * MAX_TRIAL_STEPS, total=math.inf)
 
 
 def check_settings(eta: Any, a: Any, b: Any) -> None:
@@ -105,19 +110,45 @@ class PossibilisticMethod(FuzzyMethod):
         return loop
 
     def refine(self, restarts: Sequence[Restart], run_all: Callable[[], None]) -> None:
-        first_stage = [(restart.initial_centers, restart.state) for restart in restarts]
-        for restart in restarts:
-            restart.chosen = restart.chosen | {"spreads": _spreads(restart).tolist()}
-            # The fuzzy solution is a given start, which no search may replace.
-            restart.initial_centers, restart.automatic, restart.is_futile = restart.state.centers, False, lambda: False
-        run_all()
-        for restart, (initial_centers, fuzzy) in zip(restarts, first_stage, strict=True):
-            restart.initial_centers = initial_centers
-            restart.state.converged &= fuzzy.converged
-            if have_merged(restart.state.centers, fuzzy.centers):
-                message = f"Some of the {restart.n_clusters} centres coincide at `a={self.a:g}` and `b={self.b:g}`"
-                advice = "raise `a` to keep them apart, or the data may have fewer clusters"
-                warnings.warn(f"{message}; {advice}.", ConvergenceWarning, stacklevel=5)
+        """The second stage. If m is to be chosen and typicalities pull centres together, both again at a lower m."""
+        starts = [restart.initial_centers for restart in restarts]
+        while True:
+            fuzzy = [restart.state for restart in restarts]
+            for restart in restarts:
+                spreads = _spreads(restart.state.variables["spread_sums"], restart.state.centers, restart.geometry)
+                restart.chosen = restart.chosen | {"spreads": spreads.tolist()}
+                # The fuzzy solution is a given start, which no search may replace.
+                restart.initial_centers, restart.automatic = restart.state.centers, False
+                restart.is_futile = lambda: False
+            run_all()
+            merged = [r for r in restarts if have_merged(r.state.centers, r.initial_centers)]
+            if not merged or self.m != "auto" or self.a == 0 or (m := self._workable_m(merged[-1])) is None:
+                break
+            for restart in restarts:
+                restart.chosen = {"m": m}
+            run_all()
+        for restart, start, first in zip(restarts, starts, fuzzy, strict=True):
+            restart.initial_centers = start
+            restart.state.converged &= first.converged
+        if merged:
+            warnings.warn(
+                f"Some of the {merged[0].n_clusters} centres coincide at `a={self.a:g}` and `b={self.b:g}`; "
+                "raise `a` to keep them apart, or the data may have fewer clusters.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def _workable_m(self, restart: Restart) -> float | None:
+        """The largest m below the restart's at which the sample's centres stay distinct through both stages."""
+        sample, geometry = search_rows(restart.survey.projected_sample, restart.n_clusters), restart.geometry
+        centers, rule = restart.initial_centers, gain_rule(TRIAL_GAIN)
+        for m in (m for m in LADDER if m < self._m(restart)):
+            centers = converge_on(sample, centers, m, geometry, rule, MAX_TRIAL_STEPS).centers
+            spreads = _spreads(sample.dataset.reduce(SpreadSums(centers, m)), centers, geometry)
+            sums = partial(PossibilisticSums, m=m, typical=typical_for(spreads, self.eta, self.a, self.b))
+            if not have_merged(start_on(sample, State(centers), sums, geometry, rule, TRIAL_BUDGET), centers):
+                return m
+        return None
 
     def parameters(self, restart: Restart) -> dict[str, Any]:
         spreads = np.multiply(restart.chosen["spreads"], restart.survey.space.objective_scale)
@@ -125,8 +156,8 @@ class PossibilisticMethod(FuzzyMethod):
         return super().parameters(restart) | own
 
 
-def _spreads(restart: Restart) -> NDArray:
+def _spreads(sums: NDArray, centers: NDArray, geometry: Geometry) -> NDArray:
     """γ = Σ w uᵐ d² / Σ w uᵐ. It is never under the centre's rounding, so copies of one row are typical of it."""
-    weights, costs = restart.state.variables["spread_sums"].T
-    rounding = max(float(np.finfo(restart.geometry.dtype).eps), 1e-14) * restart.state.centers
+    weights, costs = sums.T
+    rounding = max(float(np.finfo(geometry.dtype).eps), 1e-14) * centers
     return np.maximum(costs / np.where(weights > 0, weights, math.inf), np.einsum("ij,ij->i", rounding, rounding))
