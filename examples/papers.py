@@ -284,7 +284,7 @@ def main(folder=None, page=None, repeats=10, samples=20):
         sample_tables(repeats, samples),
         real_tables(folder, repeats),
         elagha_tables(repeats, samples),
-        possibilistic_tables(folder, repeats, samples),
+        possibilistic_tables(folder, min(repeats, 3), samples),
     ):
         print(f"{name}\n\n{table}\n", flush=True)
         tables[name] = table

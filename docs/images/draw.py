@@ -28,7 +28,9 @@ def plots():
     rng = np.random.default_rng(0)
     centers = np.array([[-9, 3], [-5.5, -2.5], [-2, 3.5], [1.5, -3], [4.5, 2.5], [9, -1]])
     shapes = np.eye(2) + rng.uniform(-0.3, 0.3, (6, 2, 2))
-    rows = np.concatenate([rng.normal(size=(200_000, 2)) @ shape + at for at, shape in zip(centers, shapes, strict=True)])
+    rows = np.concatenate(
+        [rng.normal(size=(200_000, 2)) @ shape + at for at, shape in zip(centers, shapes, strict=True)]
+    )
     frame = pd.DataFrame(rows, columns=["x", "y"])
 
     model = pm.FuzzyCMeans(6, init="random", n_init=1, algorithm="bezdek", random_state=0).fit(frame)

@@ -239,7 +239,8 @@ def test_sweep_finds_k_and_the_model_of_a_separate_fit(method):
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found = pm.sweep(make(method, 9), FRAME, range(2, 5))
     assert found.best_k == 3
-    assert_close(found.best, fitted(method))
+    shared = {"m": found.best.m_} if hasattr(found.best, "m_") else {}  # One m serves every k.
+    assert_close(found.best, make(method, **shared).fit(FRAME), 1e-4)
     assert found.table.loc[3, "calinski_harabasz"] == pytest.approx(found.best.validity(FRAME)["calinski_harabasz"])
 
 
