@@ -152,6 +152,8 @@ def the_rest(w):
     """Work with no like peer, against the floor of reading the data once."""
     floor = timed(w.X.max, 0.2)[0]
     for name in pm.init.STARTS:
+        if name == "mountain" and w.X.shape[1] > 10:  # Its grid would be refused.
+            continue
         seconds = timed(lambda name=name: pm.initial_centers(w.X, w.k, name, 0, metric=w.metric), 0.2, 2)[0]
         yield Ratio(f"start {name}", str(w), seconds, "one read", floor, None)
     model = _rough_model(w)

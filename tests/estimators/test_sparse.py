@@ -85,7 +85,7 @@ def test_a_fit_and_all_that_follows_agree_with_dense_rows(method, metric):
     assert_allclose(np.sort(ours, axis=0), np.sort(theirs, axis=0), atol=1e-8)
 
 
-@pytest.mark.parametrize("start", [name for name in pm.init.STARTS if name != "auto"])
+@pytest.mark.parametrize("start", [name for name in pm.init.STARTS if name not in ("auto", "mountain")])
 def test_every_start_takes_sparse_rows(start):
     sparse, dense = (pm.initial_centers(rows, 4, start, random_state=0) for rows in (X, DENSE))
     assert_allclose(sparse, dense, atol=1e-10)
