@@ -89,7 +89,7 @@ def split(
         first = zero
         for i in range(half):
             if _dot(offsets, i, offsets, i) > longest:
-                first, longest = i, _dot(offsets, i, offsets, i)
+                first, longest = i, _dot(offsets, i, offsets, i)  # type: ignore[assignment]
         for i in range(half):  # One step of power iteration from the farthest row, less that row's own part.
             _add(cut, zero, offsets, i, own[i] * _dot(offsets, i, offsets, first) * (i != first))
         for _ in range(CUT_STEPS):

@@ -293,8 +293,8 @@ def choose(values: NDArray, weights: NDArray, centres: Any, sizes: NDArray, list
             if centre < 0:
                 break
             square = _squared_distance(pairs, np.intp(0), own, directions, lengths, centre)
-            squares[np.uintp(place)], listed = square, place + 1
+            squares[np.uintp(place)], listed = square, place + 1  # type: ignore[assignment]
             if square < least:
-                nearest, least = place, square
+                nearest, least = place, square  # type: ignore[assignment]
         best = _cheapest(squares, lists, at, listed, nearest, weights[row], sizes)
         labels[row], distances[row] = item(lists, at + best), item(squares, best) * unit * unit

@@ -28,7 +28,7 @@ class Assignment(NamedTuple):
     #: The clusters' weights, for Hartigan's rule.
     sizes: NDArray
     #: The centres from which the lists are made, and the step at which they were the present ones.
-    index: Index
+    index: Index  # type: ignore[assignment]
     index_step: int
 
 
@@ -57,7 +57,7 @@ class ShortlistStep(Statistic[Changes]):
         weights, k = np.ones(len(block.values)) if block.weights is None else block.weights, len(self.now.sizes)
         if self.before is None:
             left = np.full(len(weights), -1, np.int32)
-        elif (left := self._recalled(block, "labels", self.before.step)) is None:
+        elif (left := self._recalled(block, "labels", self.before.step)) is None:  # type: ignore[assignment]
             left = self._assign(block, weights, self.before)[0]
         joined, squares = self._assign(block, weights, self.now)
         rows = np.flatnonzero((joined != left) & (weights > 0))
