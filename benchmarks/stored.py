@@ -107,25 +107,40 @@ def dask_ml(w):
     yield Ratio("default fit from Zarr", str(w), ours, "dask-ml", theirs, 100, _against_truth(w, centres))
 
 
-def spark(w):
-    from pyspark.ml.clustering import KMeans
-    from pyspark.ml.feature import VectorAssembler
-    from pyspark.sql import SparkSession
-
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+@contextmanager
+def as_parquet(w):
+    """The workload as a folder of 40 zstd files."""
     names = [f"x{j}" for j in range(w.X.shape[1])]
     with tempfile.TemporaryDirectory() as folder:
         for number, part in enumerate(np.array_split(w.X, 40)):
             table = pa.table(dict(zip(names, part.T.copy(), strict=True)))
             pq.write_table(table, f"{folder}/{number}.parquet", compression="zstd", use_dictionary=False)
+        yield folder
+
+
+@contextmanager
+def spark_rows(folder):
+    """A Spark session on two cores, and the folder's rows as its feature vectors."""
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    builder = SparkSession.builder.master("local[2]")
+    settings = {"driver.memory": "8g", "ui.enabled": "false", "driver.bindAddress": "127.0.0.1"}
+    for key, value in (settings | {"driver.host": "127.0.0.1"}).items():
+        builder = builder.config(f"spark.{key}", value)
+    with builder.getOrCreate() as session:
+        table = session.read.parquet(folder)
+        yield session, VectorAssembler(inputCols=table.columns, outputCol="features").transform(table)
+
+
+def spark(w):
+    from pyspark.ml.clustering import KMeans
+
+    with as_parquet(w) as folder:
         with local_cluster(2):
             ours = _our_default(w, folder)
-        builder = SparkSession.builder.master("local[2]")
-        settings = {"driver.memory": "8g", "ui.enabled": "false", "driver.bindAddress": "127.0.0.1"}
-        for key, value in (settings | {"driver.host": "127.0.0.1"}).items():
-            builder = builder.config(f"spark.{key}", value)
-        with builder.getOrCreate() as session:
-            rows = VectorAssembler(inputCols=names, outputCol="features").transform(session.read.parquet(folder))
+        with spark_rows(folder) as (_, rows):
             theirs, model = timed(lambda: KMeans(k=w.k, seed=0).fit(rows), most=1)
             centres = np.array(model.clusterCenters())
     yield Ratio("default fit from Parquet", str(w), ours, "Spark ML", theirs, 30, _against_truth(w, centres))

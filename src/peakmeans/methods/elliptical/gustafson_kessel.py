@@ -41,7 +41,9 @@ MAX_CONDITION = 1e10
 #: Clusters have merged when they are more alike than equal ones half a standard deviation apart.
 MERGED = 0.5**2 / 4
 #: A trial of one m looks at the clusters so many times, so many steps apart, unless they keep this much separation.
-TRIAL_LOOKS, TRIAL_STEPS, STEADY_SHARE = 12, 6, 0.98
+TRIAL_LOOKS, TRIAL_STEPS, STEADY_SHARE = 8, 6, 0.99
+#: They must keep this share of the separation of K-means' clusters, counted as at most this.
+KEPT_SHARE, WELL_APART = 0.3, 3.0
 #: The most fits of all rows that m="auto" may take.
 MAX_ATTEMPTS = 3
 FCM_GAIN, FCM_STEPS = 1e-8, 100
@@ -159,14 +161,19 @@ class GustafsonKesselMethod(EllipticalMethod):
         )
 
     def _stay_apart(self, rows: Sample, clusters: Clusters, family: Family) -> bool:
-        """Iterate until the nearest two clusters have merged, or have stopped closing in."""
-        now = _separation(clusters)
+        """Whether the nearest two clusters stop closing in, soon and well apart.
+
+        Near the m at which they merge, clusters drift together for hundreds of steps, and then part again as slabs.
+        """
+        now = first = _separation(clusters)
         for _ in range(TRIAL_LOOKS):
             clusters, _, steps, _ = settle(rows, clusters, family, self.rough_tol, TRIAL_STEPS)
             before, now = now, _separation(clusters)
-            if now < MERGED or steps <= TRIAL_STEPS or now > STEADY_SHARE * before:
-                break
-        return now >= MERGED
+            if now < max(MERGED, KEPT_SHARE * min(first, WELL_APART)):
+                return False
+            if steps <= TRIAL_STEPS or now > STEADY_SHARE * before:
+                return True
+        return False
 
 
 def _separation(clusters: Clusters) -> float:
