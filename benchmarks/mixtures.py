@@ -38,7 +38,7 @@ def iterations():
             given = {"weights_init": [1 / k] * k, "means_init": w.truth, "precisions_init": [np.eye(d)] * k}
             ours = iteration_seconds(pm.GaussianMixture(k, tol=0, max_iter=8, **given), w.X)
             peer = mixture.GaussianMixture(k, tol=0, max_iter=1, **given).fit(w.X[:1000])
-            theirs = timed(lambda peer=peer, w=w: peer._m_step(w.X, peer._e_step(w.X)[1]), 1, 2)[0]
+            theirs = timed(lambda peer=peer, w=w: peer._m_step(w.X, peer._e_step(w.X)[1]), 1, 2)[0]  # noqa: SLF001
             yield Ratio("mixture iteration", str(w), ours, "scikit-learn", theirs, target)
             for m in (2, 1.3):
                 model = pm.GustafsonKessel(k, m=m, init=w.truth, algorithm="textbook", tol=0, max_iter=8)

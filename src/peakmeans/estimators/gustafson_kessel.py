@@ -20,7 +20,7 @@ class GustafsonKessel(EllipticalClusterer):
     Parameters
     ----------
     m : float or "auto", default "auto"
-        The fuzziness, above 1. "auto" is 2, or the largest lower value at which the clusters stay distinct.
+        The fuzziness, above 1. "auto" is 2, or a lower value at which the clusters stay distinct.
     tol : float, default 1e-8
         Stop when the squared changes of the centres and covariances, in units of each feature's spread, are this small.
     algorithm : {"auto", "textbook"}, default "auto"

@@ -150,15 +150,18 @@ class GustafsonKesselMethod(EllipticalMethod):
 
     @one_thread()
     def _workable_m(self, restart: Restart, at_most: float) -> float:
-        """The largest of the candidate values at which the sample's K-means clusters stay distinct."""
+        """A value at which, with some margin, the sample's K-means clusters stay distinct."""
         survey, k = restart.survey, restart.n_clusters
         family = FuzzyNorms(restart.geometry, self.scales(survey), at_most)
         rows = search_rows(survey.projected_sample, k)
         centers = restart.initial_centers if restart.automatic else best_on_sample(survey, k, restart.seed)[0]
         start = family.update(partition(rows, centers, family))
-        return next(
-            (m for m in LADDER if m <= at_most and self._stay_apart(rows, start, replace(family, m=m))), LADDER[-1]
-        )
+        rungs = [m for m in LADDER if m <= at_most]
+        for place, m in enumerate(rungs[:-1]):
+            if self._stay_apart(rows, start, replace(family, m=m)):
+                # Just under an m that fails, all rows may still drift together, and converge only slowly.
+                return rungs[place + 1] if place else m
+        return rungs[-1]
 
     def _stay_apart(self, rows: Sample, clusters: Clusters, family: Family) -> bool:
         """Whether the nearest two clusters stop closing in, soon and well apart.
