@@ -171,7 +171,8 @@ class Labeller:
 
     def _records(self, values: NDArray) -> NDArray:
         """The fields as one structured array, since a block of a Dask array is one array."""
-        return np.rec.fromarrays(list(self(values).values()), names=self.fields).view(np.ndarray)
+        dtype = [(field, self.layout(field)[0]) for field in self.fields]
+        return np.rec.fromarrays(list(self(values).values()), dtype).view(np.ndarray)
 
     def _found(self, values: NDArray) -> Results:
         found = self.model.nearest(values, self.n_nearest) if PER_RANK[0] in self.fields else {}
