@@ -142,8 +142,9 @@ def _stacked(parts: Sequence[SparseRows], dtype: DTypeLike | None) -> SparseRows
     return SparseRows.cut_from(data, indices, starts, parts[0].width).without(blank)
 
 
-def dense_pieces(n_rows: int, width: int, dtype: np.dtype) -> list[slice]:
+def dense_pieces(shape: tuple[int, ...], dtype: np.dtype) -> list[slice]:
     """Runs of rows that are few enough to be made dense: at least one run."""
+    n_rows, width = shape
     step = max(1, DENSE_BYTES // (width * dtype.itemsize))
     return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
 

@@ -49,9 +49,11 @@ class Driver:
             winner = better_rival(own, rivals, sums, restart.geometry)
             refuted = winner is not None and rows is not sample
             better = None if refuted else reconsider(survey, own, farthest.finish(pieces), restart.seed)
-            if better is None and winner is None:
+            if better is None and winner is not None:
+                better = sample, winner
+            if better is None:
                 break
-            rows, restart.initial_centers = better or (sample, winner)
+            rows, restart.initial_centers = better
             loop = self._begin(restart, rows)
             statistic = next(loop)
             if better is None:

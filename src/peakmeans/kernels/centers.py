@@ -281,7 +281,7 @@ class Centers:
 
 def _made_dense(values: NDArray, weights: NDArray | None) -> Iterator[tuple[NDArray, NDArray | None]]:
     """Sparse rows and their weights a piece at a time, for a kernel that has no sparse form."""
-    for rows in dense_pieces(*values.shape, values.dtype):
+    for rows in dense_pieces(values.shape, values.dtype):
         yield frozen(np.asarray(values[rows])), None if weights is None else weights[rows]
 
 

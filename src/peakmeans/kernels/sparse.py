@@ -251,9 +251,9 @@ def _add_rows(
             else:
                 sums[label, feature] += weight * item(data, i)
     for centre in range(len(sums)):
-        for feature in range(sums.shape[1]):
-            lacking = sizes[centre] - present[centre, feature] if present.size else sizes[centre]
-            sums[centre, feature] -= lacking * points[centre, feature]
+        for column in range(sums.shape[1]):
+            lacking = sizes[centre] - present[centre, column] if present.size else sizes[centre]
+            sums[centre, column] -= lacking * points[centre, column]
     return size
 
 

@@ -76,7 +76,7 @@ class Rows:
         if not is_sparse(self.values):
             yield self
             return
-        for rows in map(self.cut, dense_pieces(*self.values.shape, working_dtype(self.values.dtype))):
+        for rows in map(self.cut, dense_pieces(self.values.shape, working_dtype(self.values.dtype))):
             yield replace(rows, values=np.asarray(rows.values), disposable=True)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
@@ -56,7 +56,8 @@ class FuzzyModel(Model):
 
 @dataclass(frozen=True)
 class FuzzyMethod(Method):
-    model, textbook = FuzzyModel, "bezdek"
+    model: ClassVar[type[Model]] = FuzzyModel
+    textbook = "bezdek"
 
     m: float | str = "auto"
     stop: str = "centers"

@@ -6,6 +6,8 @@ Hartigan's rule counts that pull. Where it ends, Lloyd's iteration has nothing l
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +18,7 @@ from peakmeans.kernels.sparse import arrays, feature_table
 from peakmeans.kernels.sparse_moves import move_rows, regroup
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Rule, gain_rule
+from peakmeans.sparse_rows import SparseRows
 from peakmeans.statistics.sample import Sample
 
 SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER = 2048, 8
@@ -87,7 +90,7 @@ class _Clusters:
         self.rows, self.weights = (scaled, indices, indptr), sample.row_weights / sample.row_weights.mean()
         self.totals = feature_table(sample.values.shape[1], k, dtype), np.zeros((3, k + 8))
         self.labels, self.margins = np.full(len(sample), -1, np.int32), np.zeros(len(sample))
-        self.squares = self.weights * sample.block.values.row_sums(scaled * scaled)
+        self.squares = self.weights * cast(SparseRows, sample.block.values).row_sums(scaled * scaled)
         self.everyone, self.lengths = np.arange(len(sample)), np.diff(indptr)
         #: The stored values that sweeps have visited.
         self.work = 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,7 @@ def runs_of(starts: NDArray) -> list[slice]:
 def decoded(stored: SparseRows, decoder: Decoder, sparse: bool) -> Iterator[Rows]:
     """The rows of features, which stay `sparse` or are made dense."""
     if not sparse:
-        for rows in Rows(stored).dense():
+        for rows in Rows(cast(NDArray, stored)).dense():
             yield from decoder.rows(rows.values)
         return
     data = stored.data.astype(decoder.dtype, copy=decoder.packing != PLAIN)
