@@ -39,7 +39,7 @@ def passes():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.zarr"
         zarr.create_array(path, data=work.X, chunks=(len(work.X) // 40, work.X.shape[1]))
-        for seed in range(3):
+        for seed in range(2):
             for kind in (pm.FuzzyCMeans, pm.PossibilisticCMeans):
                 model = kind(work.k, random_state=seed).fit(pm.open_dataset(path, cache=0))
                 print(f"seed {seed}, {kind.__name__}: {model.n_passes_} passes, m={model.m_}, {model.converged_=}")

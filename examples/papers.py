@@ -25,6 +25,7 @@ STARTS = ("inofrep", "k-means++", "random")
 PFCM = {"m": 2, "max_iter": 1000, "random_state": 0}
 EVERY_START = [name for name in pm.init.STARTS if name != "auto"]
 CLASSES = {"iris": 3, "forest": 4, "wine": 3, "glass": 6}
+FAR_ABOVE = "Objective over 1% above the best start's"
 #: Each index, and how its best value is found.
 INDICES = {
     "xie_beni": min,
@@ -98,7 +99,7 @@ def beside(ours, papers):
 
 def markdown(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(text, line))} |" for line in lines)
+    return "\n".join(f"| {' | '.join(map(text, line))} |" for line in lines).replace("k-means||", r"k-means\|\|")
 
 
 def indices_at(X, c):
@@ -147,7 +148,7 @@ def sample_tables(repeats, samples):
     yield "inofrep-samples", tally(tables, "Samples")
 
 
-def tally(tables, cases):
+def tally(tables, cases, times=True):
     """How each start fares over cases, of which each is a data set and a number of clusters."""
     table = pd.concat(tables, keys=range(len(tables)), names=["set", None]).reset_index()
     wide = table.pivot(index=["set", "k"], columns="start")
@@ -163,7 +164,8 @@ def tally(tables, cases):
         for start in table.start.unique()
     ]
     header = ["Start", f"{cases} with fewest iterations", "Iterations ÷ random's", "Fit time ÷ random's"]
-    return markdown([*header, "Objective over 1% above the best start's"], rows)
+    header, *rows = (line if times else line[:3] + line[4:] for line in [[*header, FAR_ABOVE], *rows])
+    return markdown(header, rows)
 
 
 def real_sets(folder):
@@ -204,7 +206,7 @@ def possibilistic_tables(folder, repeats, samples):
         starts = [start for start in EVERY_START if cases is sets or start != "mountain"]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             tables = [pm.compare(kind, X, k, starts, repeats).table for X, k in cases]
-        yield name, tally(tables, "Samples" if cases is sets else "Sets")
+        yield name, tally(tables, "Samples" if cases is sets else "Sets", times=False)
     yield "starts-pcm", unaided_table(sets, repeats)
 
 

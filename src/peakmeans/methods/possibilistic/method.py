@@ -122,7 +122,10 @@ class PossibilisticMethod(FuzzyMethod):
                 restart.is_futile = lambda: False
             run_all()
             merged = [r for r in restarts if have_merged(r.state.centers, r.initial_centers)]
-            if not merged or self.m != "auto" or self.a == 0 or (m := self._workable_m(merged[-1])) is None:
+            if not merged or self.m != "auto" or self.a == 0:
+                break
+            lower = [m for m in LADDER if m < self._m(merged[-1])]
+            if (m := self._workable_m(merged[-1], merged[-1].initial_centers, lower)) is None:
                 break
             for restart in restarts:
                 restart.chosen = {"m": m}
@@ -138,11 +141,15 @@ class PossibilisticMethod(FuzzyMethod):
                 stacklevel=5,
             )
 
-    def _workable_m(self, restart: Restart) -> float | None:
-        """The largest m below the restart's at which the sample's centres stay distinct through both stages."""
+    def highest_m(self, restart: Restart, hard_centers: NDArray, at_most: float) -> float:
+        found = self._workable_m(restart, hard_centers, [m for m in LADDER if m <= at_most]) if self.a else None
+        return at_most if found is None else found
+
+    def _workable_m(self, restart: Restart, centers: NDArray, candidates: list[float]) -> float | None:
+        """The first of these values of m at which the sample's centres stay distinct in the second stage."""
         sample, geometry = search_rows(restart.survey.projected_sample, restart.n_clusters), restart.geometry
-        centers, rule = restart.initial_centers, gain_rule(TRIAL_GAIN)
-        for m in (m for m in LADDER if m < self._m(restart)):
+        rule = gain_rule(TRIAL_GAIN)
+        for m in candidates:
             centers = converge_on(sample, centers, m, geometry, rule, MAX_TRIAL_STEPS).centers
             spreads = _spreads(sample.dataset.reduce(SpreadSums(centers, m)), centers, geometry)
             sums = partial(PossibilisticSums, m=m, typical=typical_for(spreads, self.eta, self.a, self.b))
