@@ -98,7 +98,7 @@ class FuzzyMethod(Method):
         m = LADDER[0] if automatic else float(self.m)
         while True:
             for first in firsts if automatic else ():
-                m = merging.workable_m(first, m)
+                m = self.highest_m(first, merging.kmeans_centers(first), merging.workable_m(first, m))
             lower = next((value for value in LADDER if value < m), None)
             # Other starts may pass through merged centres, and of several restarts only the best counts.
             watch = lower is not None and restarts[0].automatic and len(firsts) == len(restarts)
@@ -120,6 +120,10 @@ class FuzzyMethod(Method):
     def parameters(self, restart: Restart) -> dict[str, Any]:
         return {"m": self._m(restart)}
 
+    def highest_m(self, restart: Restart, hard_centers: NDArray, at_most: float) -> float:
+        """For m="auto", given a value that suits fuzzy c-means. A method that goes on from there may need less."""
+        return at_most
+
     def sums(self, restart: Restart) -> AtCenters:
         """What an update needs from the rows."""
         return partial(FuzzySums, m=self._m(restart))
@@ -140,17 +144,17 @@ class _Merging:
     """Whether centres merge, judged against the sample's K-means centres, which are found once for each restart."""
 
     def __init__(self) -> None:
-        self._kmeans_centers = cache(_kmeans_centers)
+        self.kmeans_centers = cache(_kmeans_centers)
 
     def workable_m(self, restart: Restart, at_most: float) -> float:
         sample = search_rows(restart.survey.projected_sample, restart.n_clusters)
-        return workable_m(sample, self._kmeans_centers(restart), restart.geometry, at_most)
+        return workable_m(sample, self.kmeans_centers(restart), restart.geometry, at_most)
 
     def found(self, restart: Restart) -> bool:
         centers = restart.state.centers
         # The nearest two K-means centres are within a few deviations of each other, so most fits need no search.
         near = least_distance(centers) < MERGED_SHARE * 3 * math.sqrt(restart.survey.variance * centers.shape[1])
-        return near and have_merged(centers, self._kmeans_centers(restart))
+        return near and have_merged(centers, self.kmeans_centers(restart))
 
     def in_any(self, restart: Restart, restarts: Sequence[Restart]) -> bool:
         """Look at one restart's centres, and tell whether any restart's have merged so far. They all share one m."""
