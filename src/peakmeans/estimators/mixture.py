@@ -208,7 +208,7 @@ class GaussianMixture(EllipticalClusterer):
         again = clone(self).set_params(init=self, means_init=None, prepare=None, warm_start=False)
         again.set_params(weights_init=self.weights_, precisions_init=self.precisions_).fit(X, y, sample_weight)
         parameters = self.get_params(deep=False)
-        vars(self).update({name: value for name, value in vars(again).items() if name not in parameters})
+        self.__dict__.update({name: value for name, value in vars(again).items() if name not in parameters})
         self.init_ = "warm start"
         return self
 

@@ -97,6 +97,7 @@ class Alternation(Iteration):
         self.family, self.tol = family, tol
         #: The update that `step` found. The loop moves only the centres, so the next evaluation takes the rest.
         self.next: Clusters | None = None
+        self.objective: float = np.inf
 
     def evaluate(self, state: State, last: bool) -> Plan[Totals]:
         if self.next is not None:
