@@ -65,7 +65,8 @@ class GridBlock(Start):
 
 def _apart(cells: NDArray, count: int) -> NDArray:
     """The first cells that share no side or corner with an earlier choice; and if those run out, the first others."""
-    chosen, free = [], np.arange(len(cells))
+    chosen: list[int] = []
+    free = np.arange(len(cells))
     while len(chosen) < count and len(free):
         chosen.append(free[0])
         free = free[(np.abs(cells[free] - cells[free[0]]) > 1).any(axis=1)]
