@@ -35,9 +35,8 @@ class Scatters(NamedTuple):
 
 def _dense_pieces(values: Any) -> Iterator[tuple[slice, NDArray]]:
     """Every feature counts in a covariance, so sparse rows have no short cut."""
-    step = max(256, DENSE_VALUES // values.shape[1])
-    for start in range(0, max(len(values), 1), step):
-        yield slice(start, start + step), frozen(np.asarray(values[start : start + step]))
+    for rows in dense_pieces(values.shape, values.dtype):
+        yield rows, frozen(np.asarray(values[rows]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,7 +96,7 @@ class HistogramOf(Statistic[Histogram | None]):
         if not is_sparse(block.values):
             return self._count(block, block.values[:, self.columns], slice(None))
         rows, width = block.values, len(range(block.values.shape[1])[self.columns])
-        pieces = dense_pieces(len(rows), width, rows.dtype)
+        pieces = dense_pieces((len(rows), width), rows.dtype)
         return reduce(self.merge, (self._count(block, rows[piece, self.columns], piece) for piece in pieces))
 
     def _count(self, block: Block, columns: NDArray, rows: slice) -> Histogram | None:
