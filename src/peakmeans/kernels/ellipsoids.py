@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 from peakmeans.kernels import elliptical
 from peakmeans.kernels.centers import FLOAT32_HALVINGS, NO_LABELS, or_no_weights
 from peakmeans.kernels.compiling import frozen
+from peakmeans.sparse_rows import dense_pieces
 
 #: The most lanes of a vector, for which per-row outputs leave room.
 LANES = 16
-#: Sparse rows are made dense this many values at a time.
-DENSE_VALUES = 2**20
 
 
 class Scatters(NamedTuple):
