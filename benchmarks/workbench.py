@@ -75,7 +75,7 @@ def steps(user):
     for blob in ((20, 15), (50, 55), (80, 25), (35, 35)):
         user.spray(*blob)
     for method in ("K-means", "Fuzzy c-means"):
-        user.click(method)
+        user.choose("method", method)
         user.choose("start", "ElAgha")
         user.wait_for_layer("centers", 0)
         user.wait_for_layer("starts", 3)

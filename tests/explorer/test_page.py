@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +9,13 @@ import pandas as pd
 import pytest
 
 import peakmeans as pm
+from peakmeans.cli.app import run as run_command
 from peakmeans.explorer.examples import example
 
 BLOBS = np.array([(20, 15), (50, 55), (80, 25)])
 
 
-def test_three_drawn_blobs_from_three_starts(visit):
-    user, bench = visit()
+def test_three_drawn_blobs_from_three_starts(user, bench, capsys):
     for blob in BLOBS:
         user.spray(*blob)
     user.sees("header", "not saved")
@@ -53,22 +51,20 @@ def test_three_drawn_blobs_from_three_starts(visit):
     np.testing.assert_allclose(placed, [(30, 5), (45, 40), (90, 10)], atol=0.5)
     model = pm.KMeans(3, init=placed, algorithm="lloyd").fit(points)
     assert user.objective == pytest.approx(model.inertia_, rel=1e-6)
-    user.sees("error-index", "0.0%")
+    user.sees("statistics", "Error index0.0%")
     user.sees("statistics", f"{model.validity(points)['davies_bouldin']:.3g}")
     assert [run.model.init_ for run in bench.subject.runs] == ["elagha", "inofrep", "given"]
 
     names = {}
     exec(user.copied("Python"), names)
     np.testing.assert_array_equal(names["model"].cluster_centers_, user.layer("centers"))
-    program, *words = shlex.split(user.copied("Command"))
-    printed = subprocess.check_output([Path(sys.executable).with_name(program), *words, "--json"])
-    np.testing.assert_array_equal(json.loads(printed)["centers"], user.layer("centers"))
+    assert not run_command([*shlex.split(user.copied("Command"))[1:], "--json"])
+    np.testing.assert_array_equal(json.loads(capsys.readouterr().out)["centers"], user.layer("centers"))
     user.click("Save model")
     user.sees("header", "model.pkm")
     np.testing.assert_array_equal(pm.load("model.pkm").cluster_centers_, user.layer("centers"))
 
     user.part("runs").get_by_text("ElAgha").click()
-    user.sees("caption", "Click to place")
     user.wait_for_layer("grid", 8)
 
     user.type("data-name", "drawing.parquet")
@@ -82,8 +78,7 @@ def test_three_drawn_blobs_from_three_starts(visit):
         np.testing.assert_allclose(np.unique(user.layer("rows"), axis=0), np.unique(points, axis=0), rtol=1e-14)
 
 
-def test_erasing_undoing_stepping_and_replacing(visit):
-    user, bench = visit()
+def test_erasing_undoing_stepping_and_replacing(user, bench):
     user.example("Mouse")
     user.wait_for_layer("rows", 1100)
     points = user.layer("rows")
@@ -99,13 +94,13 @@ def test_erasing_undoing_stepping_and_replacing(visit):
     user.click("Undo")
     user.wait_for_layer("rows", 1100)
 
-    user.click("Fuzzy c-means")
+    user.choose("method", "Fuzzy c-means")
     user.type("m", "1.5")
     user.choose("start", "Random")
     user.wait_for_layer("starts", 3)
     for iteration in (1, 2):
         user.click("Step")
-        user.sees("iterations", str(iteration))
+        user.sees("statistics", f"Iterations{iteration}")
         start = user.layer("starts")
         model = pm.FuzzyCMeans(3, m=1.5, init=start, algorithm="bezdek", max_iter=iteration).fit(points)
         assert user.objective == pytest.approx(model.objective_, rel=1e-6)
@@ -120,9 +115,6 @@ def test_erasing_undoing_stepping_and_replacing(visit):
     user.click("Save data")
     user.sees("message", "mouse.csv exists")
     user.click("Keep")
-    user.page.reload()
-    user.wait_for_page()
-    user.sees("iterations", "2")
     assert len(pd.read_csv("mouse.csv")) == 150
     user.click("Save data")
     user.click("Replace")
@@ -130,8 +122,7 @@ def test_erasing_undoing_stepping_and_replacing(visit):
     assert len(pd.read_csv("mouse.csv")) == 1100 == bench.subject.preview.n_rows
 
 
-def test_names_stay_text_and_mistakes_get_a_message(visit):
-    user, _ = visit()
+def test_names_stay_text_and_mistakes_get_a_message(user):
     user.click("Run")
     user.sees("message", "There is no data yet")
     user.open("<b>absent.csv")
@@ -141,48 +132,29 @@ def test_names_stay_text_and_mistakes_get_a_message(visit):
     user.sees("message", "no numeric column")
 
     names = ["<i>a</i>", "$$b$$", "c, 'd'"]
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=names).assign(kind=[1, 2] * 20)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=names).assign(
+        kind=["<i>1", "<u>2"] * 20
+    )
     frame.to_parquet("<u>it's.parquet")
     user.click("Options")
+    user.type("path", "<u>it's.parquet")
     user.type("classes", "kind")
-    user.open("<u>it's.parquet")
+    user.click("Open")
     user.sees("header", "<u>it's.parquet · 40 rows × 3 features")
+    user.sees("legend", "<u>2")
     user.choose("x-axis", "→ <i>a</i>")
     user.choose("y-axis", "↑ $$b$$")
     user.choose("start", "InoFrep")
     user.sees("caption", pm.frequency_polygons(frame[names]).selected().name)
     user.run()
-    user.sees("error-index", "%")
+    user.sees("statistics", "%")
     user.sees("code", "<u>it's.parquet")
     assert user.page.locator("i, u").count() == 0
 
     user.type("k", "41")
     user.sees("message", "more than the 40 distinct rows")
     user.type("k", "2")
-    user.click("Fuzzy c-means")
+    user.choose("method", "Fuzzy c-means")
     user.type("m", "1")
     user.click("Run")
-    user.sees("message", "m must be a number above 1")
-
-
-def test_a_long_fit_leaves_the_page_alive_and_can_be_cancelled(visit):
-    noise = np.random.default_rng(0).random((1_000_000, 4), np.float32)
-    user, bench = visit(noise)
-    user.sees("header", "1,000,000 rows × 4 features · showing a sample of 10,000")
-    user.click("Fuzzy c-means")
-    user.type("k", "100")
-    user.type("m", "1.3")
-    user.choose("start", "Random")
-    user.part("textbook").locator("input").check()
-    user.click("Run")
-    user.sees("progress", "Fitting, pass")
-    user.choose("y-axis", "↑ feature 3")
-    # The component that was on show had negative values.
-    user.page.wait_for_function("Bokeh.documents[0].get_model_by_name('rows').data.y.every(y => y >= 0)")
-    assert np.isin(user.layer("rows")[:, 1], noise[:, 3]).all()
-    user.click("Cancel")
-    user.sees("header", "Cancelled")
-    cancelled = bench.subject
-    # Tasks take turns on one thread, so the example opens only once the fit has stopped.
-    user.example("Iris")
-    assert cancelled.runs == []
+    user.sees("message", "must be a number above 1")

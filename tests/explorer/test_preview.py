@@ -36,6 +36,23 @@ def test_classes_belong_to_the_sampled_rows(tmp_path):
     np.testing.assert_array_equal(found.classes, np.where(found.positions % 10, found.sample[:, 0] > 100, -1))
 
 
+def test_rows_with_gaps_are_kept_where_a_fit_keeps_them():
+    rows = ROWS[:600].copy()
+    rows[::3, 1] = np.nan
+    found = pm.preview(rows)
+    assert (found.n_rows, found.n_incomplete, found.n_skipped) == (600, 200, 0)
+    assert [polygon.counts.sum() for polygon in found.polygons] == [600, 400, 600]
+    np.testing.assert_allclose(found.mean, np.nanmean(rows, axis=0))
+    assert np.isfinite(found.components).all()
+
+
+def test_prepared_features_leave_out_the_classes():
+    frame = pd.DataFrame({"size": ROWS[:300, 0], "plan": ["a", "b"] * 150, "kind": ["x", "y", "z"] * 100})
+    found = pm.preview(frame, classes="kind", prepare="auto")
+    assert (found.names, found.class_names) == (("size", "plan=a", "plan=b"), ("x", "y", "z"))
+    np.testing.assert_allclose(found.preparation.undo(found.sample)[:, 0], ROWS[found.positions, 0])
+
+
 def test_an_array_has_no_class_column():
     with pytest.raises(InputError, match="not a table"):
         pm.preview(ROWS, classes="kind")

@@ -14,6 +14,7 @@ from peakmeans.engine.job import Job, Visit
 from peakmeans.errors import InputError
 from peakmeans.features.learning import open_prepared
 from peakmeans.features.limits import check_size
+from peakmeans.features.preparation import Preparation
 from peakmeans.features.survey import take_survey
 from peakmeans.init.bins import check_bins
 from peakmeans.init.polygons import Polygons, count_polygons, first_count
@@ -38,6 +39,8 @@ class Preview:
         The usable rows.
     n_skipped : int
         The other rows.
+    n_incomplete : int
+        The usable rows that have gaps. They are used, with NaN in `sample`, where a fit would use them by default.
     low : ndarray
         Each feature's least value.
     high : ndarray
@@ -60,6 +63,8 @@ class Preview:
         For each row of the sample, the index of its class in `class_names`, or -1 where it has none.
     class_names : tuple
         The classes that occur in the sample.
+    preparation : Preparation or None
+        With `prepare`, the map from the stored columns to the features, in whose units everything else is.
 
     Examples
     --------
@@ -72,6 +77,7 @@ class Preview:
     names: tuple[str, ...]
     n_rows: int
     n_skipped: int
+    n_incomplete: int
     low: NDArray
     high: NDArray
     mean: NDArray
@@ -83,12 +89,15 @@ class Preview:
     explained: NDArray
     classes: NDArray | None = None
     class_names: tuple[Any, ...] = ()
+    preparation: Preparation | None = None
 
     def __repr__(self) -> str:
         return f"<Preview: {self.n_rows:,} × {len(self.names)}, with a sample of {len(self.sample):,}>"
 
 
-def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_state: Any = 0) -> Preview:
+def preview(
+    X: Any, *, classes: str | None = None, prepare: Any = None, bins: int | str = 20, random_state: Any = 0
+) -> Preview:
     """A sample, ranges, frequency polygons and principal axes, from one pass over `X`.
 
     Parameters
@@ -97,6 +106,8 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
         The rows: anything that `open_dataset` reads, or what it returned.
     classes : str, optional
         A column of a table, which is then no feature. Reading it for the sample takes a second pass.
+    prepare : None, "auto" or dict, default None
+        As in `KMeans`. Learning the preparation takes a further pass.
     bins : int or str, default 20
         As in `frequency_polygons`.
     random_state : int, RandomState or None
@@ -116,15 +127,15 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
     """
     check_bins(bins)
     # Nothing reads the blocks again, and keeping them would cost time.
-    dataset = replace(open_prepared(X if classes is None else _without(X, classes)), cache=0)
+    dataset = replace(open_prepared(X if classes is None else _without(X, classes), prepare=prepare), cache=0)
     source = dataset.source
     check_size(source, 1)
     if classes is not None and not source.tabular:
         raise InputError(f"{source.name} is not a table, so it has no column {classes!r} of classes.")
     with dataset.session() as data:
         counter = first_count(bins, source.n_rows, source.n_features)
-        survey = take_survey(data, "euclidean", 1, as_seed(random_state), {"polygons": counter})
-        polygons = count_polygons(data, bins, survey.extras["polygons"])
+        survey = take_survey(data, "euclidean", 1, as_seed(random_state), {"polygons": counter}, missing="auto")
+        polygons = count_polygons(survey.data, bins, survey.extras["polygons"])
     moments, sample = survey.moments, survey.sample
     if is_sparse(sample.values):
         sample = sample.head(sample_size(1, source.n_features))
@@ -133,6 +144,7 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
         tuple(polygon.name for polygon in polygons),
         moments.n_rows,
         moments.n_skipped,
+        moments.n_incomplete if survey.space.partial else 0,
         moments.low,
         moments.high,
         moments.mean,
@@ -140,8 +152,9 @@ def preview(X: Any, *, classes: str | None = None, bins: int | str = 20, random_
         sample.values,
         sample.positions,
         sample.complete,
-        *_principal_axes(sample.values, moments.mean),
-        *(() if classes is None else _classes_at(dataset, classes, sample.positions)),
+        *_principal_axes(sample.without_gaps.values, moments.mean),
+        *((None, ()) if classes is None else _classes_at(dataset, classes, sample.positions)),
+        survey.schema.preparation,
     )
 
 

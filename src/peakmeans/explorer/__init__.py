@@ -30,8 +30,10 @@ def serve(data: Any = None, *, port: int = 0, open_browser: bool = True) -> None
     >>> from peakmeans.explorer import serve
     >>> serve("customers.csv")  # doctest: +SKIP
     """
-    if find_spec("bokeh") is None:
-        raise PeakmeansError("The workbench needs Bokeh. Install it with: pip install 'peakmeans[explore]'")
+    if not all(map(find_spec, ("bokeh", "matplotlib"))):
+        raise PeakmeansError(
+            "The workbench needs Bokeh and matplotlib. Install them with: pip install 'peakmeans[explore]'"
+        )
     from peakmeans.explorer.server import running
 
     with running(data, port) as (address, _), contextlib.suppress(KeyboardInterrupt):

@@ -1,28 +1,28 @@
-"""The picture: rows, shading, starts, trails and centres."""
+"""The picture: rows, shading, starts, trails, centres and ellipses."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, LinearColorMapper, PanTool, PlainText, Range1d, WheelZoomTool
-from bokeh.palettes import Category10_10, Category20_20
+from bokeh.core.property.descriptors import UnsetValueError
+from bokeh.models import ColumnDataSource, LinearColorMapper, NoOverlap, PanTool, PlainText, Range1d, WheelZoomTool
 from bokeh.plotting import figure
 from numpy.typing import NDArray
 
+from peakmeans.explorer.colors import CLASS_COLORS, GREY, cluster_palette
 from peakmeans.explorer.plane import Plane
-from peakmeans.explorer.runs import FitRecord
+from peakmeans.explorer.runs import FitRecord, assign
 from peakmeans.explorer.widgets import FONT, INK, MUTED
+from peakmeans.methods.model import Model
+from peakmeans.outputs.colors import cluster_colors
 
-#: Grey is left out: it marks rows of no known cluster or class.
-PALETTE = [color for color in (*Category10_10, *Category20_20[1::2]) if color not in ("#7f7f7f", "#c7c7c7")]
-RGB = np.array([list(bytes.fromhex(color[1:])) for color in PALETTE], np.uint8)
 SHADING_CELLS = (210, 150)
 BLANK_SHEET = np.array([[0.0, 0.0], [100.0, 70.0]])
 
 
-def source(*columns: str) -> ColumnDataSource:
-    return ColumnDataSource({column: [] for column in columns})
+def source(*columns: str, name: str | None = None) -> ColumnDataSource:
+    return ColumnDataSource({column: [] for column in columns}, name=name)
 
 
 def fill(target: ColumnDataSource, **columns: Any) -> None:
@@ -30,13 +30,9 @@ def fill(target: ColumnDataSource, **columns: Any) -> None:
     target.data = columns or {name: [] for name in target.data}
 
 
-def hues(numbers: NDArray) -> NDArray:
-    return (numbers % len(PALETTE)).astype(np.int16)
-
-
 class Canvas:
     def __init__(self) -> None:
-        self.pan, zoom = PanTool(), WheelZoomTool()
+        self.pan, zoom = PanTool(), WheelZoomTool(zoom_on_axis=False)
         self.figure = plot = figure(
             x_range=Range1d(0, 100),
             y_range=Range1d(0, 70),
@@ -45,6 +41,8 @@ class Canvas:
             toolbar_location=None,
             sizing_mode="stretch_both",
             min_border=2,
+            # Room for most tick labels, so that a change of them does not resize the picture.
+            min_border_left=60,
             outline_line_color="#d5dae1",
             name="picture",
         )
@@ -53,16 +51,24 @@ class Canvas:
             axis.update(axis_line_color=None, minor_tick_line_color=None, major_tick_line_color="#b6bdc7")
             axis.update(major_label_text_color=MUTED, major_label_text_font=FONT, axis_label_text_font=FONT)
             axis.update(axis_label_text_font_style="normal", axis_label_text_color=INK)
-        self._shading, self._rows = source("image", "x", "y", "dw", "dh"), source("x", "y", "hue", "alpha")
-        self._starts, self._centers = source("x", "y", "hue"), source("x", "y", "hue")
-        self._trails, self._stops, self._brush = source("xs", "ys"), source("x", "y"), source("x", "y", "size")
-        self._rows.name, self._starts.name, self._centers.name = "rows", "starts", "centers"
-        self._shading.name, self._trails.name = "shading", "trails"
-        mapper = LinearColorMapper(PALETTE, low=-0.5, high=len(PALETTE) - 0.5, low_color="#5b6675")
-        color = {"field": "hue", "transform": mapper}
+            axis.major_label_policy, axis.formatter.power_limit_high = NoOverlap(), 8
+        self._shading = source("image", "x", "y", "dw", "dh", name="shading")
+        self._rows, self._gaps, self._unlabelled = (
+            source("x", "y", "hue", "alpha", name=name) for name in ("rows", "gaps", "unlabelled")
+        )
+        self._starts, self._centers = source("x", "y", "hue", name="starts"), source("x", "y", "hue", name="centers")
+        self._trails, self._ellipses = source("xs", "ys", name="trails"), source("xs", "ys", name="ellipses")
+        self._stops, self._brush = source("x", "y"), source("x", "y", "size", name="brush-circle")
+        self._row_colors, self._cluster_colors = (LinearColorMapper([GREY], low=-0.5, low_color=GREY) for _ in range(2))
+        by_row, color = ({"field": "hue", "transform": each} for each in (self._row_colors, self._cluster_colors))
         plot.image_rgba(source=self._shading)
-        self._dots = plot.scatter(source=self._rows, fill_color=color, fill_alpha="alpha", line_color=None).glyph
+        self._dots = [
+            plot.scatter(source=self._rows, fill_color=by_row, fill_alpha="alpha", line_color=None).glyph,
+            plot.scatter(source=self._gaps, marker="x", line_color=by_row, line_alpha="alpha").glyph,
+            plot.scatter(source=self._unlabelled, fill_color=None, line_color=GREY, line_alpha="alpha").glyph,
+        ]
         above = {"level": "annotation"}
+        plot.multi_line(source=self._ellipses, color=INK, line_width=1.3, line_dash="dashed")
         plot.multi_line(source=self._trails, color="white", line_width=4, alpha=0.7, **above)
         plot.multi_line(source=self._trails, color=INK, line_width=1.5, **above)
         plot.scatter(source=self._stops, size=5, color=INK, line_color="white", **above)
@@ -82,8 +88,10 @@ class Canvas:
     @property
     def size(self) -> NDArray:
         """In pixels; a guess until the browser has said."""
-        known = self.figure.properties_with_values(include_defaults=False, include_undefined=False)
-        return np.array([known.get("inner_width") or 600, known.get("inner_height") or 420])
+        try:
+            return np.maximum([self.figure.inner_width, self.figure.inner_height], 1)
+        except UnsetValueError:
+            return np.array([600, 420])
 
     @property
     def pixel(self) -> NDArray:
@@ -94,21 +102,21 @@ class Canvas:
         low, high = self.window
         return bool(((low <= points) & (points <= high)).all())
 
-    def frame(self, plane: Plane, starts: NDArray) -> None:
-        """Bring all into view, at one scale on both axes unless that would leave most of the picture empty."""
-        points = np.concatenate([plane.points if len(plane.points) else BLANK_SHEET, starts])
-        middle, spans = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) * 1.16
-        spans = np.where(spans > 0, spans, np.maximum(np.abs(middle), 1))
+    def shows(self, layer: str) -> bool:
+        """Whether the layer of this name has anything in it."""
+        return getattr(self, f"_{layer}").length > 0
+
+    def frame(self, plane: Plane, starts: NDArray, window: Any = None) -> None:
+        """Show the window, or else everything: at one scale, unless that would leave most of the picture empty."""
+        if window is None:
+            points = np.concatenate([plane.points if len(plane.points) else BLANK_SHEET, starts])
+            middle, spans = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) * 1.16
+            spans = np.where(spans > 0, spans, np.maximum(np.abs(middle), 1))
+        else:
+            middle, spans = np.mean(window, axis=0), np.ptp(window, axis=0)
         scales = spans / self.size
-        if plane.is_sheet or scales.max() < 2 * scales.min():
+        if (plane.is_sheet and plane.subject.one_scale) or (window is None and scales.max() < 2 * scales.min()):
             spans = scales.max() * self.size
-        self._look_at(middle, spans)
-
-    def keep_scale(self, pixel: NDArray) -> None:
-        """After a change of size, so that round blobs stay round."""
-        self._look_at(self.window.mean(axis=0), pixel * self.size)
-
-    def _look_at(self, middle: NDArray, spans: NDArray) -> None:
         for axis, at, span in zip((self.figure.x_range, self.figure.y_range), middle, spans, strict=True):
             axis.update(start=float(at - span / 2), end=float(at + span / 2))
 
@@ -117,16 +125,13 @@ class Canvas:
             if getattr(axis.axis_label, "text", None) != shown.label:
                 axis.axis_label = PlainText(text=shown.label)
 
-    def show_rows(self, points: NDArray, groups: NDArray | None, strengths: NDArray | float = 1.0) -> None:
-        """Dots get smaller and fainter as they get more, so that a sample shows its density."""
-        crowding = np.log10(max(len(points), 1))
-        self._dots.size = round(float(np.interp(crowding, [2.3, 4], [7, 3.5])))
-        alpha = np.broadcast_to(np.interp(crowding, [3, 4], [0.85, 0.5]) * strengths, len(points))
-        hue = np.full(len(points), -1, np.int16) if groups is None else hues(groups)
-        fill(self._rows, x=points[:, 0], y=points[:, 1], hue=hue, alpha=alpha.astype(np.float32))
+    def show_classes(self, points: NDArray, classes: NDArray | None, lacking: NDArray | bool = False) -> None:
+        hues = None if classes is None else np.where(classes < 0, -1, classes % len(CLASS_COLORS))
+        self._show_rows(points, hues, CLASS_COLORS, 1.0, lacking)
 
     def show_starts(self, points: NDArray) -> None:
-        fill(self._starts, x=points[:, 0], y=points[:, 1], hue=hues(np.arange(len(points))))
+        _set_palette(self._cluster_colors, cluster_palette(len(points)))
+        fill(self._starts, x=points[:, 0], y=points[:, 1], hue=np.arange(len(points), dtype=np.int16))
 
     def show_brush(self, at: NDArray | None, radius: float) -> None:
         if at is not None:
@@ -137,35 +142,60 @@ class Canvas:
     def show(self, plane: Plane, run: FitRecord | None, at: int) -> None:
         """Rows take the colour of their cluster, or before a run that of their class."""
         if run is None:
-            preview = plane.subject.preview
-            classes = None if preview is None or preview.classes is None else preview.classes[: len(plane.points)]
-            self.show_rows(plane.points, classes)
-            for layer in (self._centers, self._trails, self._stops):
+            self.show_classes(plane.points, plane.subject.classes, plane.lacking)
+            for layer in (self._centers, self._trails, self._stops, self._ellipses):
                 fill(layer)
             return
-        labels, memberships = run.assign(plane.subject.shown, at)
-        self.show_rows(plane.points, labels, 0.2 + 0.8 * _certainty(memberships, run))
+        model = run.model_at(at)
+        labels, firmness = assign(model, plane.subject.shown)
+        self._show_rows(plane.points, labels, cluster_palette(model.n_clusters), 0.2 + 0.8 * firmness, plane.lacking)
         path = np.array([plane.project(frame.centers) for frame in run.frames[: at + 1]])
         fill(self._trails, xs=list(path[..., 0].T), ys=list(path[..., 1].T))
         fill(self._stops, x=path[1:-1, :, 0].ravel(), y=path[1:-1, :, 1].ravel())
-        centers = path[-1] if at else np.empty((0, 2))
-        fill(self._centers, x=centers[:, 0], y=centers[:, 1], hue=hues(np.arange(len(centers))))
+        centers = path[-1] if at or not run.last else np.empty((0, 2))
+        fill(self._centers, x=centers[:, 0], y=centers[:, 1], hue=np.arange(len(centers), dtype=np.int16))
+        outlines = _ellipses(plane, model)
+        fill(self._ellipses, xs=[each[:, 0] for each in outlines], ys=[each[:, 1] for each in outlines])
 
     def shade(self, plane: Plane, run: FitRecord | None, at: int) -> None:
         """Colour the background by membership, where a place in the picture decides it."""
         if run is None or not plane.is_whole:
             fill(self._shading)
             return
-        low, high = self.window
+        (low, high), model = self.window, run.model_at(at)
         xs, ys = (low[i] + (np.arange(n) + 0.5) * (high[i] - low[i]) / n for i, n in enumerate(SHADING_CELLS))
         places = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-        labels, memberships = run.assign(plane.moved(np.zeros(len(plane.subject.names)), places), at)
-        alpha = _certainty(memberships, run) * (80 if run.settings.fuzzy else 26)
-        image = np.column_stack([RGB[hues(labels)], alpha.astype(np.uint8)]).view(np.uint32).reshape(len(ys), -1)
+        labels, firmness = assign(model, plane.moved(np.zeros(len(plane.subject.names)), places))
+        rgba = np.column_stack([cluster_colors(model.n_clusters)[labels] * 255, firmness * (60 if model.soft else 26)])
+        image = rgba.astype(np.uint8).view(np.uint32).reshape(len(ys), -1)
         fill(self._shading, image=[image], x=[low[0]], y=[low[1]], dw=[high[0] - low[0]], dh=[high[1] - low[1]])
 
+    def _show_rows(
+        self, points: NDArray, hues: NDArray | None, palette: list[str], strengths: Any, lacking: NDArray | bool
+    ) -> None:
+        """Dots get smaller and fainter as they get more, so that a sample shows its density."""
+        _set_palette(self._row_colors, palette)
+        crowding = np.log10(max(len(points), 1))
+        for glyph in self._dots:
+            glyph.size = round(float(np.interp(crowding, [2.3, 4], [7, 3.5])))
+        alpha = np.broadcast_to(np.interp(crowding, [3, 4], [0.85, 0.5]) * strengths, len(points)).astype(np.float32)
+        hue = np.full(len(points), -1, np.int16) if hues is None else hues.astype(np.int16)
+        gaps = np.broadcast_to(lacking, len(points))
+        unlabelled = (hue < 0) & ~gaps & (hues is not None)
+        for layer, chosen in ((self._rows, ~gaps & ~unlabelled), (self._gaps, gaps), (self._unlabelled, unlabelled)):
+            fill(layer, x=points[chosen, 0], y=points[chosen, 1], hue=hue[chosen], alpha=alpha[chosen])
 
-def _certainty(memberships: NDArray, run: FitRecord) -> NDArray:
-    """0 for a row shared equally by all clusters, and 1 for a row that belongs to one."""
-    k = run.model.n_clusters
-    return ((memberships * k - 1) / (k - 1)).clip(0, 1) if k > 1 else memberships
+
+def _set_palette(mapper: LinearColorMapper, palette: list[str]) -> None:
+    mapper.update(palette=palette, high=len(palette) - 0.5)
+
+
+def _ellipses(plane: Plane, model: Model) -> list[NDArray]:
+    if model.shapes is None:
+        return []
+    from peakmeans.plots.density import ellipse  # It brings in matplotlib.
+
+    def place(points: NDArray) -> NDArray:
+        return plane.project(model.schema.space.restore(points))
+
+    return [ellipse(place, *cluster) for cluster in zip(model.centers.points, model.shapes, strict=True)]

@@ -2,103 +2,118 @@
 
 from __future__ import annotations
 
-import csv
 from functools import partial
 from typing import Any
 
 from bokeh.events import ValueSubmit
-from bokeh.models import Checkbox, Dropdown, NumericInput, RadioButtonGroup, Select, Spinner, TextInput, Toggle
+from bokeh.models import Checkbox, Dropdown, Select, TextInput, Toggle
 
 import peakmeans as pm
+from peakmeans.estimators import METHODS, estimator_class
 from peakmeans.explorer.bench import Bench
 from peakmeans.explorer.examples import EXAMPLES
-from peakmeans.explorer.runs import BY_HAND
-from peakmeans.explorer.widgets import button, column, heading, make, on_change, row
+from peakmeans.explorer.inputs import OPTIONS, in_words
+from peakmeans.explorer.settings import BY_HAND, METRICS, PARAMETERS, start_name
+from peakmeans.explorer.widgets import Bindings, button, column, heading, html, make, on_change, pairs, row, tag
+from peakmeans.methods.elliptical.mixture import COVARIANCE_TYPES
 
-START_NAMES = {"auto": "Automatic", "inofrep": "InoFrep", "elagha": "ElAgha", "al-daoud": "Al-Daoud"}
-START_NAMES |= {"random": "Random", BY_HAND: "By hand"}
-#: Cosine is left out: its centres are unit vectors, which have no place among the rows.
-METRICS = ["euclidean", "standardized", "mahalanobis"]
+#: The parameters that are chosen from a list.
+CHOICES = {"covariance_type": COVARIANCE_TYPES, "missing": ("auto", "skip", "partial")}
 
 
 class DataControls:
     def __init__(self, bench: Bench) -> None:
-        self.bench = bench
+        self.bench, self._bound = bench, Bindings()
+        bind = self._bound.add
         examples = make(Dropdown, "examples", label="Examples", menu=list(EXAMPLES))
         examples.on_click(lambda event: bench.open_example(event.item))
-        self._path = make(TextInput, "path", placeholder="File, folder, glob or URL")
-        self._path.on_event(ValueSubmit, self._open)
-        self._texts = {
-            "columns": make(TextInput, "columns", title="Feature columns", placeholder="a, b, c (default: numbers)"),
-            "classes": make(TextInput, "classes", title="Class column"),
-            "weights": make(TextInput, "weights", title="Weights"),
-            "variable": make(TextInput, "variable", title="Variable"),
-            "feature_dim": make(TextInput, "feature-dim", title="Feature axis"),
-        }
-        self._nodata = make(NumericInput, "nodata", title="No-data value", mode="float")
-        columns, *texts = self._texts.values()
-        options = column(columns, row(*texts[:2]), row(*texts[2:]), self._nodata, visible=False)
+        path = self._box("path", placeholder="File, folder, glob or URL")
+        self._options = pairs(*(self._box(name, title=title) for name, title in OPTIONS.items()))
+        self._in_force = html("in-force")
         more = make(Toggle, "options", label="Options")
-        on_change(more, "active", partial(setattr, options, "visible"))
-        self._suggested = bench.subject.file_name
-        self._target = target = make(TextInput, "data-name", value=self._suggested)
-        self._save = button("Save data", lambda: bench.save_data(target.value.strip()), width=84)
+        bind(more, "active", lambda: bench.view.shows_options, lambda active: bench.look(shows_options=active))
+        prepare = make(Checkbox, "prepare", label="Prepare the columns")
+        bind(prepare, "active", lambda: bool(bench.form["prepare"]), lambda on: bench.type("prepare", "auto" * on))
+        target = make(TextInput, "data-name")
+        bind(target, "value", lambda: bench.subject.file_name, bench.name_data)
+        on_change(target, "value_input", lambda _: bench.withdraw_offer())
+        target.on_event(ValueSubmit, lambda _: bench.save_data())
+        self._save = button("Save data", bench.save_data, width=84)
         self.layout = column(
             heading("Data"),
             row(button("New drawing", bench.clear), examples),
-            self._path,
-            options,
-            row(button("Open", self._open), more),
+            path,
+            self._options,
+            self._in_force,
+            row(button("Open", bench.open_form), more),
+            prepare,
             row(target, self._save),
         )
 
     def refresh(self) -> None:
-        self._save.disabled = self.bench.subject.table is None
-        if self._suggested != self.bench.subject.file_name:
-            self._suggested = self._target.value = self.bench.subject.file_name
+        bench, in_force = self.bench, in_words(self.bench.form)
+        self._save.disabled = bench.subject.table is None
+        self._options.visible = bench.view.shows_options
+        self._in_force.update(text=tag("p", in_force), visible=bool(in_force) and not bench.view.shows_options)
+        self._bound.refresh()
 
-    def _open(self) -> None:
-        if not (path := self._path.value.strip()):
-            self.bench.say("Type the path or URL of a Zarr store, or of Parquet, CSV or NumPy files.", True)
-            return
-        options: dict[str, Any] = {name: box.value.strip() or None for name, box in self._texts.items()}
-        if options["columns"]:
-            [options["columns"]] = csv.reader([options["columns"]], skipinitialspace=True)
-        classes = options.pop("classes")
-        self.bench.open(path, options | {"nodata": self._nodata.value}, classes)
+    def _box(self, name: str, **properties: Any) -> TextInput:
+        box = make(TextInput, name.replace("_", "-"), **properties)
+        self._bound.add(box, "value", lambda: self.bench.form[name], partial(self.bench.type, name))
+        box.on_event(ValueSubmit, lambda _: self.bench.open_form())
+        return box
 
 
 class FitControls:
+    """Numbers are typed into plain boxes: Bokeh's own for numbers drop or undo what they do not like, unseen."""
+
     def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        starts = [(name, START_NAMES.get(name, name)) for name in (*pm.init.STARTS, BY_HAND)]
-        self._method = make(RadioButtonGroup, "method", labels=["K-means", "Fuzzy c-means"], active=0)
-        self._textbook = make(Checkbox, "textbook", label="Textbook loop: a pass per iteration")
-        self._values = {
-            "k": make(Spinner, "k", title="Clusters, k", low=1, step=1, mode="int"),
-            "m": make(TextInput, "m", title="Fuzziness, m"),
-            "start": make(Select, "start", title="Start", options=starts),
-            "seed": make(Spinner, "seed", title="Seed", low=0, step=1, mode="int", width=76),
-            "metric": make(Select, "metric", title="Distance", options=[(name, name.title()) for name in METRICS]),
-        }
-        self._refreshing = False
-        for name, widget in self._values.items():
-            on_change(widget, "value", partial(self._set, name))
-        on_change(self._method, "active", lambda active: self._set("fuzzy", bool(active)))
-        on_change(self._textbook, "active", partial(self._set, "textbook"))
-        k, m, start, seed, metric = self._values.values()
-        self.layout = column(heading("Method"), self._method, row(k, m), row(start, seed), metric, self._textbook)
+        self.bench, self._bound = bench, Bindings()
+        methods = [(name, estimator_class(name).method.model.title) for name in METHODS]
+        starts = [(name, start_name(name)) for name in (*pm.init.STARTS, BY_HAND)]
+        method = self._setting(Select, "method", options=methods)
+        self._k = self._setting(TextInput, "k", title="Clusters, k")
+        start = self._setting(Select, "start", title="Start", options=starts)
+        seed = self._setting(TextInput, "seed", title="Seed", width=56)
+        metric = self._setting(Select, "metric", title="Distance", options=[(name, name.title()) for name in METRICS])
+        self._parameters = {name: self._parameter(name, title) for name, title in PARAMETERS.items()}
+        textbook = make(Checkbox, "textbook", label="Textbook loop: a pass a step")
+        self._bound.add(textbook, "active", lambda: bench.settings.textbook, lambda on: bench.configure(textbook=on))
+        numbers = pairs(self._k, *self._parameters.values())
+        self.layout = column(heading("Method"), method, numbers, row(start, seed), metric, textbook)
 
     def refresh(self) -> None:
-        settings, self._refreshing = self.bench.settings, True
-        by_hand = settings.start == BY_HAND
-        for name, widget in self._values.items():
-            widget.value = len(settings.placed) or None if name == "k" and by_hand else getattr(settings, name)
-        self._method.active, self._textbook.active = int(settings.fuzzy), settings.textbook
-        self._values["k"].disabled, self._values["m"].disabled = by_hand, not settings.fuzzy
-        self._refreshing = False
+        settings, preview = self.bench.settings, self.bench.subject.preview
+        offered = set(settings.defaults)
+        if preview is None or not (preview.n_incomplete or preview.n_skipped):
+            offered.discard("missing")
+        for name, widget in self._parameters.items():
+            widget.visible = name in offered
+        self._k.disabled = settings.start == BY_HAND
+        self._bound.refresh()
 
-    def _set(self, name: str, value: Any) -> None:
-        # A fit without a seed could not be repeated.
-        if not self._refreshing:
-            self.bench.configure(**{name: (value or 0) if name == "seed" else value})
+    def _setting(self, kind: Any, name: str, **properties: Any) -> Any:
+        def read() -> str:
+            settings = self.bench.settings
+            return str(len(settings.placed) if name == "k" and settings.start == BY_HAND else getattr(settings, name))
+
+        def write(text: str) -> None:
+            # As a number, it equals that of an earlier run.
+            self.bench.configure(**{name: int(text) if text.isdecimal() and len(text) < 20 else text})
+
+        widget = make(kind, name, **properties)
+        self._bound.add(widget, "value", read, write)
+        return widget
+
+    def _parameter(self, name: str, title: str) -> Any:
+        def read() -> str:
+            settings = self.bench.settings
+            return settings.typed.get(name) or str(settings.defaults.get(name, "")).removesuffix(".0")
+
+        def write(text: str) -> None:
+            self.bench.configure(typed={**self.bench.settings.typed, name: text})
+
+        kind, options = (Select, {"options": list(CHOICES[name])}) if name in CHOICES else (TextInput, {})
+        widget = make(kind, name.replace("_", "-"), title=title, **options)
+        self._bound.add(widget, "value", read, write)
+        return widget

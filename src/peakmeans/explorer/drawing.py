@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +21,23 @@ PUFF, SPACING = 8, 0.3
 @dataclass(frozen=True, eq=False)
 class Drawing:
     points: NDArray = field(default_factory=lambda: np.empty((0, 2)))
-    #: A number for each point.
+    #: For each point, an index in `names`, or -1 if it has no class.
     classes: NDArray = field(default_factory=lambda: np.empty(0, np.intp))
+    #: Texts or numbers. A class whose points are all erased keeps its place.
+    names: tuple[Any, ...] = ()
 
     def table(self) -> pa.Table:
-        """Classes are letters, so that a reader of the file does not take them for a feature."""
-        names = [f"{ascii_uppercase[number % 26]}{number // 26 or ''}" for number in self.classes]
-        return pa.table([*self.points.T, pa.array(names, pa.string())], [*FEATURES, CLASS])
+        table = pa.table(list(self.points.T), FEATURES)
+        if not self.names:
+            return table
+        return table.append_column(CLASS, pa.array(self.names).take(pa.array(self.classes, mask=self.classes < 0)))
+
+    def with_new_class(self) -> Drawing:
+        """Its name is the next number, or else the first letter that is free."""
+        if self.names and not isinstance(self.names[0], str):
+            return replace(self, names=(*self.names, max(self.names) + 1))
+        letters = (f"{letter}{lap or ''}" for lap in itertools.count() for letter in ascii_uppercase)
+        return replace(self, names=(*self.names, next(name for name in letters if name not in self.names)))
 
 
 class Stroke:
@@ -35,9 +47,10 @@ class Stroke:
         self.drawing, self._at, self._radii, self._erasing = drawing, at, radii, erasing
         self._random = np.random.default_rng()
         # A stroke that begins on earlier points continues their class.
-        distances = self._distances(at)
-        touches = len(distances) > 0 and distances.min() <= 1
-        self._class = drawing.classes[distances.argmin()] if touches else drawing.classes.max(initial=-1) + 1
+        if (distances := self._distances(at)).min(initial=np.inf) <= 1:
+            self._class = drawing.classes[distances.argmin()]
+        elif not erasing:
+            self._class, self.drawing = len(drawing.names), drawing.with_new_class()
         self._dab(at)
 
     def move(self, to: NDArray) -> None:
@@ -55,9 +68,11 @@ class Stroke:
         points, classes = self.drawing.points, self.drawing.classes
         if self._erasing:
             kept = self._distances(at) > 1
-            self.drawing = Drawing(points[kept], classes[kept])
-            return
-        count = min(PUFF, MAX_POINTS - len(points))
-        digits = 3 - math.floor(math.log10(self._radii.min()))
-        puff = self._random.normal(at, self._radii / 2, (count, 2)).round(digits)
-        self.drawing = Drawing(np.concatenate([points, puff]), np.append(classes, np.full(count, self._class)))
+            points, classes = points[kept], classes[kept]
+        else:
+            # A normal spread, cut off at the brush's circle.
+            offsets = self._random.normal(0, 0.5, (4 * PUFF, 2))
+            offsets = offsets[np.hypot(*offsets.T) < 1][: min(PUFF, MAX_POINTS - len(points))]
+            puff = (at + offsets * self._radii).round(3 - math.floor(math.log10(self._radii.min())))
+            points, classes = np.concatenate([points, puff]), np.append(classes, np.full(len(puff), self._class))
+        self.drawing = replace(self.drawing, points=points, classes=classes)

@@ -8,6 +8,7 @@ from bokeh.document import Document
 
 from peakmeans.explorer.bench import Bench
 from peakmeans.explorer.controls import DataControls, FitControls
+from peakmeans.explorer.inputs import in_words
 from peakmeans.explorer.results import Results
 from peakmeans.explorer.stage import Stage
 from peakmeans.explorer.subject import Subject
@@ -51,7 +52,7 @@ class Page:
         subject, message = self.bench.subject, self.bench.message
         # News goes into the header. What needs reading or an answer floats over the picture.
         floats = message.is_error or message.replace is not None
-        about = f'<p class="line">{tag("b", subject.title)} {tag("span", _size(subject), "muted")}</p>'
+        about = f'<p class="line name">{tag("b", subject.title)}</p>{tag("p", _size(subject), "line muted facts")}'
         self._header.text = about + tag("p", "" if floats else message.text, "line news")
         self._message.text = tag("p", message.text if floats else "", "error" if message.is_error else "")
         self._replace.visible = message.replace is not None
@@ -70,6 +71,10 @@ def _size(subject: Subject) -> str:
     parts = [f"{preview.n_rows:,} rows × {len(preview.names):,} features"]
     if preview.n_skipped:
         parts.append(f"{preview.n_skipped:,} rows skipped")
+    if preview.n_incomplete:
+        parts.append(f"{preview.n_incomplete:,} rows with gaps")
+    if options := in_words(subject.input.texts):
+        parts.append(options)
     if len(subject.shown) < preview.n_rows:
         parts.append(f"showing a sample of {len(subject.shown):,}; fits use all rows")
     if subject.is_unsaved:

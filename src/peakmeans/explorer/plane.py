@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.explorer.subject import Subject
+from peakmeans.statistics.distinct import filled
 
 
 class Axis(NamedTuple):
@@ -20,7 +21,10 @@ class Axis(NamedTuple):
 
 
 def axes_of(subject: Subject) -> list[Axis]:
-    features = [Axis(name, number) for number, name in enumerate(subject.names)]
+    labels = list(subject.names)
+    for number, column in enumerate(() if subject.preparation is None else subject.preparation.numbers):
+        labels[number] += " (log, scaled)" if column.step == "log" else " (scaled)"
+    features = [Axis(label, number) for number, label in enumerate(labels)]
     if len(features) == 1:
         return [*features, Axis("(spread at random)")]
     shares = () if subject.preview is None else subject.preview.explained
@@ -53,8 +57,19 @@ class Plane:
         return rows @ basis.T - offset
 
     @cached_property
+    def _filled(self) -> NDArray:
+        """The rows on the screen, with the feature's mean in each gap."""
+        shown, preview = self.subject.shown, self.subject.preview
+        return shown if preview is None or not preview.n_incomplete else filled(shown, preview.mean)
+
+    @cached_property
+    def lacking(self) -> NDArray:
+        """Which rows lack a value that their place in the picture depends on."""
+        return np.isnan(self.subject.shown[:, self._map[0].any(axis=0)]).any(axis=1)
+
+    @cached_property
     def points(self) -> NDArray:
-        points = self.project(self.subject.shown)
+        points = self.project(self._filled)
         for i, axis in enumerate(self.axes):
             if axis.feature is None and axis.component is None:
                 points[:, i] = np.linspace(-1, 1, len(points))  # The sample is in random order.
@@ -73,4 +88,4 @@ class Plane:
         """A point that appears at `at`. Its hidden features are those of the row that appears nearest."""
         if self.is_whole:
             return self.moved(np.zeros(len(self.subject.names)), at)
-        return self.moved(self.subject.shown[np.hypot(*((self.points - at) / pixel).T).argmin()], at)
+        return self.moved(self._filled[np.hypot(*((self.points - at) / pixel).T).argmin()], at)

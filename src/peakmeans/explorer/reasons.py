@@ -9,10 +9,11 @@ from bokeh.models import Range1d
 from bokeh.plotting import figure
 
 import peakmeans as pm
+from peakmeans.errors import InputError
 from peakmeans.experiments.preview import Preview
 from peakmeans.explorer.canvas import fill, source
 from peakmeans.explorer.plane import Plane
-from peakmeans.explorer.runs import MAX_CLUSTERS, RunSettings
+from peakmeans.explorer.settings import RunSettings
 from peakmeans.explorer.widgets import MUTED
 
 GUIDE, THICKNESS = "#c2410c", 58
@@ -98,15 +99,19 @@ class Reasons:
             margin.show(plane, None if chosen is None else chosen.feature)
         for layer in (self._grid, self._diagonal, self._boxes):
             fill(layer)
-        if preview is None or not 1 <= (settings.k or 0) <= MAX_CLUSTERS:
+        try:
+            k = settings.n_clusters
+        except InputError:
+            return ""
+        if preview is None:
             return ""
         if settings.start == "elagha":
-            return self._show_grid(plane, preview, settings.k)
+            return self._show_grid(plane, preview, k)
         if chosen is None:
             return REASONS.get(settings.start, "")
         text = f"InoFrep takes the feature with most peaks, “{chosen.name}” with {chosen.n_peaks}, "
         text += "and starts (◇) from the rows nearest the highest."
-        if chosen.n_peaks < settings.k:
+        if chosen.n_peaks < k:
             text += " Random rows make up the rest."
         if chosen.feature not in [axis.feature for axis in plane.axes]:
             text += " Choose it as an axis to see them."

@@ -1,64 +1,32 @@
-"""RunSettings, and the record of a fit that was made with them."""
+"""A fit, with a frame for each of its iterations, and what is worked out from it afterwards."""
 
 from __future__ import annotations
 
+import io
 import warnings
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 import peakmeans as pm
 from peakmeans.engine.dataset import Dataset
-from peakmeans.errors import InputError
+from peakmeans.explorer.settings import RunSettings
+from peakmeans.features.preparation import Preparation
+from peakmeans.methods.kmeans.method import KMeansModel
+from peakmeans.methods.model import Model
+from peakmeans.outputs.labeller import Labeller
 from peakmeans.sources.base import working_dtype
 
-BY_HAND = "by hand"
-MAX_CLUSTERS = 100
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    fuzzy: bool = False
-    k: int = 3
-    #: As typed: a number, or "auto".
-    m: str = "auto"
-    start: str = "auto"
-    #: The centres of a start by hand.
-    placed: tuple[tuple[float, ...], ...] = ()
-    metric: str = "euclidean"
-    seed: int = 0
-    textbook: bool = True
-
-    @property
-    def estimator(self) -> str:
-        return "FuzzyCMeans" if self.fuzzy else "KMeans"
-
-    def arguments(self) -> dict[str, Any]:
-        """For the estimator. There are no restarts, so that a run shows what one start does."""
-        by_hand = self.start == BY_HAND
-        k = len(self.placed) if by_hand else self.k
-        if by_hand and not k:
-            raise InputError("No start is placed yet. Click on the picture to place each one.")
-        if k is None or not 1 <= k <= MAX_CLUSTERS:
-            raise InputError(f"k must be from 1 to {MAX_CLUSTERS}. For more, use `peakmeans fit`.")
-        arguments: dict[str, Any] = {"n_clusters": k}
-        if self.fuzzy and self.m.strip() != "auto":
-            try:
-                arguments["m"] = float(self.m)
-            except ValueError:
-                raise InputError(f"m must be a number above 1, or auto, not {self.m!r}.") from None
-        arguments |= {"init": [list(center) for center in self.placed] if by_hand else self.start, "n_init": 1}
-        if self.textbook:
-            arguments["algorithm"] = "bezdek" if self.fuzzy else "lloyd"
-        if self.metric != "euclidean":
-            arguments["metric"] = self.metric
-        return arguments | {"random_state": self.seed}
+if TYPE_CHECKING:
+    from peakmeans.outputs.description.result import Description
 
 
 class Frame(NamedTuple):
     iteration: int
+    #: In the picture's units, which are those of the prepared rows.
     centers: NDArray
     #: None where no pass over all rows was made at these centres.
     objective: float | None
@@ -77,49 +45,91 @@ class FitRecord:
     model: Any
     frames: list[Frame]
     warning: str
-    #: They take further passes, so the run shows before it has them.
+    #: The rest take further passes, so the run shows before it has them.
     scores: Scores | None = None
+    description: Description | None = None
+    #: A raster's labels, as a PNG file.
+    label_map: bytes | None = None
+    #: By frame, the models that `replay` gave.
+    replayed: dict[int, Model] = field(default_factory=dict)
+
+    @property
+    def last(self) -> int:
+        """The number of the last frame."""
+        return len(self.frames) - 1
 
     @property
     def paused(self) -> bool:
         """It was cut short for stepping, and has further to go."""
         return "max_iter" in self.arguments and not self.model.converged_
 
-    def assign(self, rows: NDArray, at: int) -> tuple[NDArray, NDArray]:
-        """Each row's cluster at a frame, and its membership of that cluster."""
-        from peakmeans.outputs.labeller import Labeller
+    def needs_replay(self, at: int) -> bool:
+        """A fit's history has only centres. The textbook loop gives a frame's covariances if it is stopped there."""
+        is_unknown = 0 < at < self.last and at not in self.replayed
+        return is_unknown and self.settings.textbook and self.model.model_.shapes is not None
 
-        model = replace(self.model.model_, cluster_centers=self.frames[at].centers)
-        found = Labeller(model, working_dtype(rows.dtype), ("label", "membership") if model.soft else ("label",))(rows)
-        return found["label"], found["membership"].max(axis=1) if model.soft else np.ones(len(rows))
+    def model_at(self, at: int) -> Model:
+        """Where a frame's covariances are not known, its rows go to the nearest centre."""
+        final, centers = self.model.model_, self.frames[at].centers
+        if at == self.last or at in self.replayed:
+            return self.replayed.get(at, final)
+        if (preparation := final.schema.preparation) is not None:
+            centers = preparation.undo(centers)
+        return replace(final, cluster_centers=centers) if final.shapes is None else KMeansModel(final.schema, centers)
 
 
-def fit(data: Dataset | None, settings: RunSettings, max_iter: int | None = None) -> FitRecord:
-    # scikit-learn takes most of a second to import, and the first picture does not need it.
-    from sklearn.exceptions import ConvergenceWarning
+def assign(model: Model, rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Each row's cluster or -1, and how firmly it belongs there, from 0 to 1."""
+    firmness = "typicality" if model.has_typicalities else "membership" if model.soft else None
+    found = Labeller(model, working_dtype(rows.dtype), ("label", firmness) if firmness else ("label",))(rows)
+    if firmness is None:
+        return found["label"], np.ones(len(rows))
+    # A row that all clusters share equally belongs to none.
+    least = 1 / model.n_clusters if firmness == "membership" and model.n_clusters > 1 else 0
+    return found["label"], np.nan_to_num((found[firmness].max(axis=1) - least) / (1 - least), nan=1).clip(0, 1)
 
-    arguments = settings.arguments() | ({} if max_iter is None else {"max_iter": max_iter})
+
+def fit(
+    data: Dataset, settings: RunSettings, preparation: Preparation | None = None, max_iter: int | None = None
+) -> FitRecord:
+    arguments = settings.arguments(preparation) | ({} if max_iter is None else {"max_iter": max_iter})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        model = getattr(pm, settings.estimator)(**arguments).fit(data)
-    warning = " ".join(str(each.message) for each in caught if each.category is ConvergenceWarning)
-    return FitRecord(settings, arguments, model, _frames(model, settings), warning)
+        model = settings.estimator(settings.n_clusters, **arguments).fit(data)
+    run = FitRecord(settings, arguments, model, _frames(model, settings), "")
+    if not run.paused:
+        run.warning = " ".join(str(each.message) for each in caught if each.category is ConvergenceWarning)
+    return run
 
 
-def score(data: Dataset | None, column: str | None, run: FitRecord) -> Scores:
+def replay(data: Dataset, run: FitRecord, at: int) -> Model:
+    frame = run.frames[at]
+    again = fit(data, run.settings, run.model.model_.schema.preparation, frame.iteration)
+    # Some starts number the clusters by where they end.
+    offsets = frame.centers[:, None] - again.frames[-1].centers
+    return again.model.model_.renumbered(np.abs(offsets).sum(axis=2).argmin(axis=1))
+
+
+def score(data: Dataset, column: str | None, run: FitRecord) -> Scores:
     from peakmeans.experiments.classes import error_index
 
     validity = run.model.validity(data) if run.model.n_clusters > 1 else {}
     return Scores(validity, None if column is None else error_index(run.model, data, column))
 
 
+def label_map(data: Dataset, run: FitRecord) -> bytes:
+    png = io.BytesIO()
+    pm.plots.raster(run.model, data).savefig(png, format="png", dpi=150)
+    return png.getvalue()
+
+
 def _frames(model: Any, settings: RunSettings) -> list[Frame]:
     """An entry of the history has the objective before its update, and the centres after it, unless they are many."""
-    frames, centers = [], model.initial_centers_
+    frames, centers, prepared = [], model.initial_centers_, model.model_.schema.prepared
     for iteration, entry in enumerate(model.history_):
-        # Fast FCM leaves its start on the sample, before the first pass.
-        known = entry["exact"] and (settings.textbook or not settings.fuzzy)
+        # A soft method may move the centres between one pass and the next, and always may before the first.
+        known = entry["exact"] and (model.method.hard or (settings.textbook and iteration > 0))
         if centers is not None:
-            frames.append(Frame(iteration, centers, entry["objective"] if known else None))
+            frames.append(Frame(iteration, prepared(centers), entry["objective"] if known else None))
         centers = entry.get("centers")
-    return [*frames, Frame(model.n_iter_, model.cluster_centers_, model.objective_)]
+    return [*frames, Frame(model.n_iter_, prepared(model.cluster_centers_), model.objective_)]

@@ -39,8 +39,9 @@ class Worker:
     def __init__(self, changed: Callable[[], None], failed: Callable[[str], None]) -> None:
         self.task: Task | None = None
         self._changed, self._failed = changed, failed
-        # By default a callback would take the task's context, and with it the listener that cancels work.
-        self._post = partial(asyncio.get_running_loop().call_soon_threadsafe, context=contextvars.copy_context())
+        #: Calls a function on the event loop, from any thread. By default it would take that thread's context, and
+        #: with it the listener that cancels work.
+        self.post = partial(asyncio.get_running_loop().call_soon_threadsafe, context=contextvars.copy_context())
         self._thread = ThreadPoolExecutor(1, "peakmeans-workbench")
 
     def start(self, title: str, work: Callable[[], Any], then: Callable[[Any], None], is_aside: bool = False) -> None:
@@ -75,7 +76,7 @@ class Worker:
                 raise Cancelled
             if time.monotonic() - reported > REPORT_SECONDS:
                 reported, task.progress = time.monotonic(), progress
-                self._post(self._changed)
+                self.post(self._changed)
 
         try:
             with watch(listen):
@@ -84,7 +85,7 @@ class Worker:
             return
         except Exception as error:
             outcome = self._failed, explain(error)
-        self._post(self._finish, task, *outcome)
+        self.post(self._finish, task, *outcome)
 
     def _finish(self, task: Task, then: Callable[[Any], None], result: Any) -> None:
         if self.task is task:
