@@ -12,7 +12,7 @@ from peakmeans import plots
 from peakmeans.errors import InputError
 from peakmeans.experiments.synthetic import make
 from peakmeans.outputs.colors import cluster_colors
-from peakmeans.plots import maps
+from peakmeans.plots import maps, style
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -36,7 +36,7 @@ def scene(*shape):
 
 
 def test_polygons_mark_the_peaks_and_always_show_the_chosen_feature():
-    wide = np.column_stack([np.tile(np.arange(400.0) // 200, (14, 1)).T, make("3p4c")[0][:, 1]])
+    wide = np.column_stack([np.tile(np.arange(400.0) // 134, (14, 1)).T, make("3p4c")[0][:, 1]])
     figure, found = plots.polygons(wide), pm.frequency_polygons(wide)
     *others, chosen = drawn(figure)
     assert len(others) == 11 and figure.get_suptitle().endswith("12 of 15 features: InoFrep takes feature 14")
@@ -178,3 +178,65 @@ def test_pyplot_and_the_settings_are_left_alone():
         assert "matplotlib.pyplot" not in sys.modules and list(dict.items(matplotlib.rcParams)) == before
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("stem", ["Average monthly household spending on ", "word " * 40, "x" * 200])
+def test_labels_keep_what_tells_names_apart(stem):
+    endings = ["food", "fuel", "rent and then " + "more " * 30]
+    labels = style.labels(stem + ending for ending in endings)
+    assert all(ending[:4] in label.replace("\n", "") for ending, label in zip(endings, labels, strict=True))
+    assert max(map(len, labels)) <= style.MAX_NAME_LENGTH + 3
+    alike = [f"{stem}{a}{stem * 2}{b}" for a in "ab" for b in "cd"] + ["a  b", "a b"]
+    assert len(set(style.labels(alike))) == len(alike)
+
+
+def test_every_figure_tells_long_names_apart():
+    goods = ["food", "fuel", "rent"]
+    frame = pd.DataFrame(make("3p4c")[0], columns=[f"Average monthly household spending on {x}" for x in goods])
+    model = pm.KMeans(4, random_state=0).fit(frame)
+    [axes] = drawn(plots.clusters(model, frame, [0, 1]))
+    assert axes.get_xlabel().endswith("food") and axes.get_ylabel().endswith("fuel")
+    assert all(x in axes.get_title("left") for x, axes in zip(goods, drawn(plots.polygons(frame)), strict=True))
+    rows = drawn(plots.heat_map(model.describe(frame)))[0].get_yticklabels()
+    assert sorted(row.get_text() for row in rows) == list(frame)
+
+
+@pytest.mark.parametrize(("init", "moved"), [("auto", False), ("elagha", True)])
+def test_the_legend_has_a_path_only_if_there_is_one(init, moved):
+    X = make("3p4c")[0]
+    model = pm.KMeans(4, init=init, random_state=0).fit(X)
+    legend = [text.get_text() for text in plots.clusters(model, X).legends[0].get_texts()]
+    assert legend == ["start (elagha)", "path"] * moved + ["centre"]
+    assert moved or "all but reached" in plots.convergence(model).get_supxlabel()
+
+
+def test_renumbered_centres_have_no_path():
+    X = make("3p4c")[0]
+    model = pm.KMeans(4, random_state=0).fit(X)
+    model.initial_centers_ = model.cluster_centers_[::-1]
+    assert [text.get_text() for text in plots.clusters(model, X).legends[0].get_texts()] == ["centre"]
+
+
+def test_polygons_leave_out_features_of_two_values():
+    X = make("3p4c")[0]
+    assert len(drawn(plots.polygons(np.column_stack([X, X.mean(axis=0) < X])))) == 3
+
+
+def test_the_comparison_shows_real_losses_of_any_sign_and_not_rounding():
+    result = pm.compare(pm.KMeans(4, random_state=0), make("3p4c")[0], starts=["inofrep", "random"], repeats=1)
+    result.runs["objective"] = [-100.0, -90.0]
+    assert [bar.get_height() for bar in drawn(plots.comparison(result))[1].patches] == pytest.approx([0, 10])
+    result.runs["objective"] = [1, 1 + 1e-9]
+    assert drawn(plots.comparison(result))[1].get_ylim()[1] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("method", [pm.KMeans, pm.GaussianMixture])
+def test_a_stacked_figure_cuts_nothing_off(method):
+    frame = pd.DataFrame(make("3p4c")[0], columns=[f"{'Average monthly spending ' * 4}{n}" for n in range(3)])
+    model, X = method(3, init="random", random_state=0).fit(frame), scene(8, 9).fillna(0)
+    mapped = plots.raster(method(2, random_state=0).fit(X), X)
+    for figure in (plots.clusters(model, frame, [0, 1]), plots.polygons(frame), mapped):
+        style.stack(figure)
+        figure.draw_without_rendering()
+        box = figure.get_tightbbox()
+        assert min(box.x0, box.y0) >= 0 and box.x1 <= style.NARROW_WIDTH and box.y1 <= figure.get_figheight()

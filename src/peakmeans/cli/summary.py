@@ -10,7 +10,7 @@ from peakmeans.estimators import estimator_class, method_name
 if TYPE_CHECKING:
     from peakmeans.sources.base import Source
 
-MOST_NAMES, MOST_FEATURES, MOST_CLUSTERS = 24, 8, 32
+MOST_FEATURES, MOST_CLUSTERS = 8, 32
 
 
 def of_data(source: "Source") -> dict[str, Any]:
@@ -25,10 +25,10 @@ def of_data(source: "Source") -> dict[str, Any]:
 
 def of_modelled_data(model: Any, source: "Source") -> dict[str, Any]:
     """With the model's features, which are not the columns if it prepares them."""
-    result = of_data(source) | of_model(model)
+    from peakmeans.outputs.html import ignored_names
+
+    result = of_data(source) | of_model(model) | {"ignored": ignored_names(model, source)}
     if model.prepare_ is not None:
-        ignored = (*source.ignored_names, *source.categorical_names)
-        result["ignored"] = [name for name in ignored if name not in (*model.prepare_, *source.carried_names)]
         result |= {"features": model.model_.schema.selection.titles, "prepare": model.prepare_}
     return result
 
@@ -44,16 +44,12 @@ def of_model(model: Any) -> dict[str, Any]:
 
 
 def of_fit(model: Any, source: "Source") -> dict[str, Any]:
-    from peakmeans.outputs.html import distinctive_features
+    from peakmeans.outputs.html import distinctive_features, missing_counts
 
     result = of_modelled_data(model, source)
     fitted = ("cluster_sizes", "inertia", "objective", "init", "n_iter", "n_passes", "converged", "n_skipped")
     result |= {name: getattr(model, f"{name}_") for name in fitted}
-    preparation, names = model.model_.schema.preparation, result["features"]
-    # A missing level is missing in each feature of its column.
-    columns = {label: part.column for part in (preparation.categories if preparation else ()) for label in part.labels}
-    counts = zip(names, model.n_missing_, strict=True)
-    result["missing"] = {columns.get(name, name): int(count) for name, count in counts if count}
+    result["missing"] = missing_counts(model)
     result["partial"] = model.missing_ == "partial"
     result["distinctive"] = distinctive_features(model, MOST_FEATURES)
     result["hints"] = list(map(as_options, model.hints_))
@@ -75,19 +71,15 @@ def field(name: str, text: Any) -> str:
     return f"{name:<10} {text}"
 
 
-def listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMES]) + f" and {len(names) - MOST_NAMES:,} more" * (len(names) > MOST_NAMES)
-
-
 def data_lines(result: dict[str, Any]) -> Iterator[str]:
+    from peakmeans.outputs.html import listing, steps_text
+
     size = f"{counted(result['n_rows'], 'row')}, {counted(len(result['features']), 'feature')}"
     yield field("Data", f"{result['data']}: {size}")
     for role in ("features", "carried", "ignored"):
         if result[role] and result[role][0] != "feature 0":
             yield field(role.capitalize(), listing(result[role]))
     if steps := result.get("prepare"):
-        from peakmeans.outputs.html import steps_text
-
         yield field("Prepared", steps_text(steps))
     causes = listing([f"{name} in {count:,}" for name, count in result.get("missing", {}).items()])
     if result.get("partial") and causes:

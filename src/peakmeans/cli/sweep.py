@@ -68,6 +68,8 @@ def sweep(
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:
+    from peakmeans.outputs.html import listing
+
     rows, choices = result["table"], result["choices"]
     shown = [name for name in HEADINGS if name in rows[0]]
 
@@ -82,7 +84,7 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     estimated = any(row["silhouette_is_estimate"] for row in rows)
     yield "* marks each index's choice." + " The silhouette is estimated from a sample." * estimated
     if unfinished := [str(row["k"]) for row in rows if not row["converged"]]:
-        yield f"The fit stopped before it converged at k = {summary.listing(unfinished)}."
+        yield f"The fit stopped before it converged at k = {listing(unfinished)}."
     yield ""
     yield summary.field("Best", summary.method_text(result))
     yield summary.field("Rule", result["rule"])

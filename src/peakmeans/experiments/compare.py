@@ -27,6 +27,7 @@ from peakmeans.fitting.restarts import Driver
 from peakmeans.fitting.result import model_of
 from peakmeans.init import Given, as_start
 from peakmeans.init.base import Request, Start
+from peakmeans.outputs import html
 from peakmeans.outputs.labeller import Labeller
 
 __all__ = ["Comparison", "compare", "error_index"]
@@ -46,6 +47,8 @@ class Comparison:
         A row for each start and k, summing up the repeats.
     m : float or None
         The fuzziness of every run; None for a method without one.
+    settings : dict
+        What all the runs share, such as the method, the metric and the repeats, by their labels on a page.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class Comparison:
 
     runs: pd.DataFrame
     m: float | None = None
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -72,12 +76,13 @@ class Comparison:
         return self.table.to_string(index=False)
 
     def _repr_html_(self) -> str:
-        return self.table.to_html(index=False)
+        return html.view("Comparison of starts", html.facts_html(self.settings), html.comparison_html(self.table))
 
 
 class _Outcome(NamedTuple):
     figures: dict[str, Any]
     labeller: Labeller
+    n_rows: int
 
 
 def compare(
@@ -157,7 +162,14 @@ def compare(
                 )
     if data.source.fingerprint() != fingerprint:
         raise InputError(f"{data.source.name} changed during the comparison. Compare again once it is complete.")
-    return Comparison(pd.DataFrame(runs), trial.labeller.model.scalars.get("m"))
+    settings = html.setting_facts(trial.labeller.model) | {
+        **({"Ignored": html.listing(ignored)} if (ignored := data.source.ignored_names) else {}),
+        "Rows": f"{trial.n_rows:,} clustered, {data.source.n_rows - trial.n_rows:,} skipped",
+        "Repeats": f"{repeats:,} for each start and k; the seconds, objectives and errors are their means",
+    }
+    if known is not None:
+        settings["Classes"] = classes if isinstance(classes, str) else "given for each row"
+    return Comparison(pd.DataFrame(runs), trial.labeller.model.scalars.get("m"), settings)
 
 
 def _by_name(starts: Any) -> dict[str, Start]:
@@ -219,4 +231,4 @@ def _run(model: Clusterer, data: Dataset, start: Start, seed: int) -> _Outcome:
         "fit_seconds": time.perf_counter() - started,
         "objective": restart.objective * survey.space.objective_scale,
     }
-    return _Outcome(figures, Labeller(model_of(restart, method), data.source.dtype))
+    return _Outcome(figures, Labeller(model_of(restart, method), data.source.dtype), survey.moments.n_rows)

@@ -111,7 +111,8 @@ class Sweep:
             "Recommended k": f"{self.best_k}{advice}",
             "Rule": self.rule,
             "Last elbow": str(last_elbow(self.table) or "none"),
-            "Each index's choice": ", ".join(f"{name} {k}" for name, k in self.choices.items()) or "none",
+            "Each index's choice": ", ".join(f"{html.HEADINGS[name]} {k}" for name, k in self.choices.items())
+            or "none",
             "InoFrep's estimate": str(self.inofrep_estimate),
             "Passes": str(self.n_passes),
         }
@@ -122,7 +123,7 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         title = f"Sweep of {type(self.best).__name__}"
-        return html.view(title, html.facts_html(self.facts()), html.table_html(self.table, self.choices))
+        return html.view(title, html.facts_html(self.facts()), html.sweep_html(self.table, self.choices, self.best_k))
 
 
 def sweep(estimator: Clusterer, X: Any, n_clusters: Iterable[int] = range(2, 13), sample_weight: Any = None) -> Sweep:

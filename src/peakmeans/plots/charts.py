@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from peakmeans.estimators.base import Clusterer
@@ -18,12 +20,14 @@ from peakmeans.plots.style import ACCENT, BLUE, INK, MUTED
 from peakmeans.validity.indices import INDICES
 
 MAX_POLYGONS = 12
+#: Iterations that change the objective by less than this share of it have no course worth drawing.
+LEAST_CHANGE = 1e-3
 
 
 def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
     """Frequency polygons and their peaks, with InoFrep's feature in colour.
 
-    Of many features, it shows the twelve with most peaks.
+    Of many features, it shows the twelve with most peaks. It leaves out those of only two values.
 
     Parameters
     ----------
@@ -48,8 +52,11 @@ def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
     """
     found = X if isinstance(X, Polygons) else frequency_polygons(X, bins)
     peaks, selected = [polygon.peaks(threshold) for polygon in found], found.selected(threshold)
-    shown = sorted(sorted(range(len(found)), key=lambda feature: -len(peaks[feature].values))[:MAX_POLYGONS])
-    figure, panels = style.panels(len(shown), (max(2.8, 6.4 / len(shown)), 2.2))
+    # A feature of two values, such as a level of a category, has no shape to show.
+    varied = [n for n, polygon in enumerate(found) if polygon.counts[1:-1].any() or n == selected.feature]
+    shown = sorted(sorted(varied, key=lambda feature: -len(peaks[feature].values))[:MAX_POLYGONS])
+    names = style.labels(polygon.name for polygon in found)
+    figure, panels = style.panels(len(shown), (max(2.7, 6.4 / len(shown)), 2.2))
     for axes, feature in zip(panels, shown, strict=True):
         polygon, color = found[feature], ACCENT if feature == selected.feature else MUTED
         axes.stairs(polygon.counts, polygon.edges, fill=True, color=color, alpha=0.15)
@@ -59,11 +66,27 @@ def polygons(X: Any, bins: int | str = 20, threshold: float = 1) -> Figure:
         )
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=EngFormatter(sep=""))
-        title = f"{style.short(polygon.name)}: {style.counted(len(peaks[feature].values), 'peak')}"
-        style.annotate(axes, title, y="" if axes.get_subplotspec().colspan.start else "rows", color=color)  # type: ignore[union-attr]
+        title = f"{names[feature]}: {style.counted(len(peaks[feature].values), 'peak')}"
+        style.annotate(axes, textwrap.fill(title, style.LINE_LENGTH), y="rows", color=color)
     some = f" of {len(shown)} of {len(found):,} features" if len(shown) < len(found) else ""
-    style.headline(figure, f"Frequency polygons{some}: InoFrep takes {style.short(selected.name)}")
+    style.headline(figure, f"Frequency polygons{some}: InoFrep takes {names[selected.feature]}")
     return figure
+
+
+def _objectives(model: Clusterer) -> NDArray:
+    # An entry holds the objective before its update.
+    return np.array([*(entry["objective"] for entry in model.history_), model.objective_])
+
+
+def settled_at_start(model: Clusterer) -> str:
+    """A sentence that says so, if the iterations had next to nothing left to do. Otherwise it is empty."""
+    if not (model.converged_ and np.ptp(_objectives(model)) <= LEAST_CHANGE * abs(model.objective_)):
+        return ""
+    return (
+        "The start and any work on the sample had all but reached the result. The fit converged after "
+        f"{style.counted(model.n_iter_, 'iteration')} on all rows, with the objective within {LEAST_CHANGE:.1%} "
+        "of where it began."
+    )
 
 
 def convergence(model: Clusterer) -> Figure:
@@ -87,13 +110,9 @@ def convergence(model: Clusterer) -> Figure:
     >>> figure = pm.plots.convergence(model)
     """
     check_is_fitted(model)
-    shifts, objectives, passes = (
-        np.array([entry[key] for entry in model.history_]) for key in ("shift", "objective", "passes")
-    )
-    # An entry holds the objective before its update.
-    objectives = np.append(objectives, model.objective_)
+    shifts, passes = (np.array([entry[key] for entry in model.history_]) for key in ("shift", "passes"))
     figure, (left, right) = style.panels(2, (3.8, 2.8))
-    left.plot(objectives, ".-", color=BLUE, linewidth=1.3)
+    left.plot(_objectives(model), ".-", color=BLUE, linewidth=1.3)
     iterations, passed = np.arange(1, len(shifts) + 1), np.diff(passes, prepend=0) > 0
     [steps] = right.plot(iterations, shifts, ".-", color=BLUE, linewidth=1.3)
     [marks] = right.plot(iterations[passed], shifts[passed], "o", color=ACCENT, markersize=4)
@@ -102,7 +121,12 @@ def convergence(model: Clusterer) -> Figure:
         style.annotate(axes, title, "iteration")
     if (shifts > 0).any():
         right.set_yscale("log", nonpositive="mask")
-    style.legend(figure, {"iteration": steps, "after a pass over all rows": marks})
+    if note := settled_at_start(model):
+        figure.supxlabel(textwrap.fill(note, 100), x=0.01, ha="left", size=9, color=MUTED)
+    if not passed.all() and not note:
+        style.legend(figure, {"iteration": steps, "after a pass over all rows": marks})
+    else:
+        marks.remove()
     outcome = "converged after" if model.converged_ else "not converged after"
     style.headline(figure, f"{model_title(model)}: {outcome} {style.counted(model.n_iter_, 'iteration')}")
     return figure
@@ -133,7 +157,7 @@ def indices(sweep: Any) -> Figure:
     criteria = [name for name in ("bic", "aic") if name in table]
     names = [*criteria, *(name for name in INDICES if name in table)]
     figure, panels = style.panels(
-        1 + len(names), (3.6, 2.3) if len(names) == 3 else (2.9, 2.1), 2 if len(names) == 3 else 4
+        1 + len(names), (3.6, 2.3) if len(names) == 3 else (2.7, 2.1), 2 if len(names) == 3 else 4
     )
     entries = {}
     for axes, name in zip(panels, ["objective", *names], strict=True):
@@ -152,7 +176,7 @@ def indices(sweep: Any) -> Figure:
         style.as_chart(axes)
         style.annotate(axes, title, "k")
     style.legend(figure, entries)
-    style.headline(figure, f"{type(sweep.best).__name__}: k = {sweep.best_k} recommended")
+    style.headline(figure, f"{sweep.best.model_.title}: k = {sweep.best_k} recommended")
     return figure
 
 
@@ -181,14 +205,15 @@ def comparison(result: Any) -> Figure:
     lowest = table.groupby("k")["objective"].transform("min")
     measures = {
         "iterations: mean and range": table["mean_iterations"],
-        "objective above the best start's, %": (table["objective"] / lowest - 1).where(lowest > 0, 0) * 100,
+        "objective above the best start's, %": ((table["objective"] - lowest) / lowest.abs()).where(lowest != 0, 0)
+        * 100,
         "mean seconds to start": table["start_seconds"],
         "mean seconds to fit": table["fit_seconds"],
     }
     if "error_index" in table and table["error_index"].notna().any():
         measures["error index"] = table["error_index"]
     starts, ks = table["start"].unique(), np.sort(table["k"].unique())
-    figure, panels = style.panels(len(measures), (3.7, 2.4), 2 if len(measures) == 4 else 3)
+    figure, panels = style.panels(len(measures), (3.6, 2.4), 2 if len(measures) == 4 else 3)
     width, entries = 0.8 / len(starts), {}
     for number, (start, color) in enumerate(zip(starts, cluster_colors(len(starts)), strict=True)):
         rows = table[table["start"] == start]
@@ -202,6 +227,8 @@ def comparison(result: Any) -> Figure:
         axes.set_xticks(ticks, map(str, ks[ticks]))
         axes.set_ylim(0, None)
         style.annotate(axes, title, "k")
+    # Otherwise rounding errors would fill the panel, as if one start were far worse.
+    panels[1].set_ylim(0, max(panels[1].get_ylim()[1], 100 * LEAST_CHANGE))
     style.legend(figure, entries)
     style.headline(figure, "Starts compared: lower is better")
     return figure

@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from peakmeans.engine.block import prepare
@@ -28,12 +29,14 @@ SAMPLE_ROWS, CELLS = 100_000, 220
 #: Fewer rows than this make a lumpy density, and are drawn one by one.
 MIN_ROWS_FOR_DENSITY = 3000
 MAX_NUMBERED = 30
+#: A centre that moves by less than this share of the frame hides its own path.
+LEAST_MOVE = 0.02
 
 
 def clusters(
     model: Clusterer, X: Any, features: Sequence[str | int] | None = None, max_partitions: int | None = MAX_PARTITIONS
 ) -> Figure:
-    """A sample of `X`, coloured by cluster and shaded by density, with each centre's path from its start.
+    """A sample of `X`, coloured by cluster and shaded by density, with the path of the centres if they moved.
 
     Where the method has covariances, an ellipse shows each.
 
@@ -88,7 +91,10 @@ def clusters(
     axes.set_xlim(*limits[0])
     ends = path[-1, :, : len(names)]
     visible = np.asarray(((ends >= limits[:, 0]) & (ends <= limits[:, 1])).all(axis=1))
-    entries = _draw_centers(axes, path, visible, f"start ({model.init_})")
+    # A search on the sample may only have renumbered the centres, so each point is measured to the nearest one.
+    framed = path[:, :, : len(names)] / np.ptp(limits, axis=1)
+    moved = KDTree(framed[-1]).query(framed)[0].max() > LEAST_MOVE
+    entries = _draw_centers(axes, path, visible, f"start ({model.init_})" if moved else None)
     if fitted.shapes is not None and len(names) == 2:
         pairs = zip(fitted.centers.points, fitted.shapes, strict=True)
         curves = [ellipse(place, center, shape) for center, shape in pairs]
@@ -121,10 +127,10 @@ Plane = tuple[Callable[[NDArray], NDArray], list[str]]
 
 def _feature_plane(model: Clusterer, chosen: list[int]) -> Plane:
     schema = model.model_.schema
-    names, unit = feature_names(model), " (of the unit vector)" if schema.space.spherical else ""
+    names, unit = style.labels(feature_names(model), 40), " (of the unit vector)" if schema.space.spherical else ""
     return (
         lambda points: schema.restore(points)[:, chosen].astype(np.float64),
-        [style.short(names[feature]) + unit for feature in chosen],
+        [names[feature] + unit for feature in chosen],
     )
 
 
@@ -196,21 +202,25 @@ def _draw_rows(axes: Axes, points: NDArray, tints: NDArray, weights: NDArray, li
     axes.imshow(image.clip(0, 1), extent=tuple(limits.ravel()), origin="lower", aspect="auto", interpolation="bilinear")
 
 
-def _draw_centers(axes: Axes, path: NDArray, visible: NDArray, start: str) -> dict[str, Any]:
-    """`path` is steps × centres × 2. Returns the legend's entries."""
+def _draw_centers(axes: Axes, path: NDArray, visible: NDArray, start: str | None) -> dict[str, Any]:
+    """`path` is steps × centres × 2, and is drawn only if its `start` is named. Returns the legend's entries."""
     few, (x, y) = path.shape[1] <= MAX_NUMBERED, path.transpose(2, 0, 1)
-    trails = axes.add_collection(LineCollection(list(path.swapaxes(0, 1)), colors=style.INK, linewidths=0.9), False)
-    starts = axes.scatter(x[0], y[0], s=22 if few else 6, marker="x", color=style.INK, linewidths=1, zorder=3)
+    entries: dict[str, Any] = {}
+    if start is not None:
+        trails = LineCollection(list(path.swapaxes(0, 1)), colors=style.INK, linewidths=0.9)
+        axes.add_collection(trails, False)
+        starts = axes.scatter(x[0], y[0], s=22 if few else 6, marker="x", color=style.INK, linewidths=1, zorder=3)
+        entries = {start: starts, "path": trails}
     ends = axes.scatter(x[-1], y[-1], s=150 if few else 14, color="white", edgecolors=style.INK, linewidths=1, zorder=4)
     for number in np.flatnonzero(visible & few):
         axes.text(
             x[-1, number],
             y[-1, number],
             str(number),
-            size=7,
+            size=8,
             ha="center",
             va="center_baseline",
             color=style.INK,
             zorder=5,
         )
-    return {start: starts, "path": trails, "centre": ends}
+    return entries | {"centre": ends}

@@ -111,7 +111,8 @@ def raster(
     frame: dict[str, Any] = {"extent": (left, right, bottom, top), "interpolation": "nearest"}
     palette = cluster_colors(k)
     panels[0].imshow(maps[0], cmap=ListedColormap(palette), vmin=-0.5, vmax=k - 0.5, **frame)
-    style.annotate(panels[0], "label", style.short(dims[across]), style.short(dims[down]))
+    names = style.labels(dims)
+    style.annotate(panels[0], "label", names[across], names[down])
     for axes, cluster, membership in zip(panels[1:], shown, maps[1:], strict=True):
         image = axes.imshow(membership, cmap="viridis", vmin=0, vmax=1, **frame)
         style.annotate(axes, f"membership of cluster {cluster}")
@@ -121,10 +122,11 @@ def raster(
     panels[0].xaxis.set_major_locator(MaxNLocator(3))
     panels[0].ticklabel_format(useOffset=False, scilimits=(-5, 9))
     if len(shown):
-        figure.colorbar(image, ax=panels, shrink=0.6, aspect=30).ax.tick_params(colors=style.MUTED, labelsize=8)
+        bar = figure.colorbar(image, ax=panels, location="bottom", shrink=0.6, aspect=30, pad=0.01)
+        bar.ax.tick_params(colors=style.MUTED, labelsize=8)
     if k <= MAX_LEGEND:
         style.legend(figure, {f"cluster {number}": Patch(color=color) for number, color in enumerate(palette)})
-    remarks = [f"{style.short(dims[axis])} index {index}" for axis, index in fixed.items()]
+    remarks = [f"{names[axis]} index {index}" for axis, index in fixed.items()]
     if [len(window) for window in windows] != [source.shape[down], source.shape[across]]:
         remarks.append(f"the middle {len(windows[0]):,} × {len(windows[1]):,} pixels")
     style.headline(figure, ", ".join([model_title(model), *remarks]))

@@ -15,6 +15,7 @@ from peakmeans.methods.model import Model
 from peakmeans.outputs.description import frames
 from peakmeans.outputs.description.profile import ProfileOf
 from peakmeans.outputs.description.result import Description
+from peakmeans.outputs.html import setting_facts
 
 MAX_EXAMPLES = 1000
 
@@ -50,4 +51,5 @@ def describe(
         median_error=0.0 if exact else 1.5 / math.sqrt(size - 1) if size else math.nan,
         area_unit=None if job.areas is None else job.areas.unit,
         left_out=tuple(name for name, levels in profile.levels.items() if levels is None),
+        settings=setting_facts(model),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -47,6 +48,8 @@ class Description:
         The unit of "area": "km²" wherever the coordinates allow.
     left_out : tuple of str
         The columns that have too many levels to be in `categories`.
+    settings : dict
+        The model's method, metric and features, by their labels on a page.
 
     Examples
     --------
@@ -66,6 +69,7 @@ class Description:
     median_error: float
     area_unit: str | None
     left_out: tuple[str, ...]
+    settings: dict[str, Any]
 
     @cached_property
     def lines(self) -> list[str]:
