@@ -1,13 +1,13 @@
 """The reports as a browser lays them out."""
 
 import base64
+import contextlib
 import io
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from explorer.conftest import browser  # noqa: F401
 from PIL import Image
 
 import peakmeans as pm
@@ -21,7 +21,19 @@ SMALLEST_TEXT = 8 / 72
 
 
 @pytest.fixture(scope="module")
-def show(browser, tmp_path_factory):  # noqa: F811
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    from explorer.driving import browser_path, launch
+
+    with playwright.sync_playwright() as driver:
+        if browser_path(driver) is None:
+            pytest.skip("Chromium is not installed")
+        with contextlib.closing(launch(driver)) as chromium:
+            yield chromium
+
+
+@pytest.fixture(scope="module")
+def show(browser, tmp_path_factory):
     folder, frame = tmp_path_factory.mktemp("reports"), pd.DataFrame(make("3p4c")[0], columns=NAMES)
     scene = xr.DataArray(frame.to_numpy().reshape(20, 20, 3), dims=("y", "x", "band"))
     frame.to_csv(data := folder / f"{'a_long_name_' * 6}.csv", index=False)
