@@ -10,47 +10,20 @@ from numpydoc.docscrape import NumpyDocString
 from numpydoc.validate import validate
 
 import peakmeans as pm
+from docs.reference import IN_MODULES, RESULTS, methods, public
 from peakmeans.estimators import METHODS, estimator_class
 
-RESULTS = [
-    "peakmeans.experiments.compare.Comparison",
-    "peakmeans.experiments.preview.Preview",
-    "peakmeans.experiments.scaling.Scaling",
-    "peakmeans.experiments.sweep.Sweep",
-    "peakmeans.experiments.synthetic.Generated",
-    "peakmeans.experiments.synthetic.Mixture",
-    "peakmeans.init.peaks.Peaks",
-    "peakmeans.init.polygons.Polygon",
-    "peakmeans.init.polygons.Polygons",
-    "peakmeans.init.polygons.SelectedFeature",
-    "peakmeans.outputs.labels.Written",
-]
-IN_THE_MANUAL = [
-    "peakmeans.engine.connecting.connect",
-    "peakmeans.engine.progress.watch",
-    "peakmeans.experiments.compare.error_index",
-    "peakmeans.experiments.report.write_csv",
-    "peakmeans.experiments.report.write_report",
-    "peakmeans.experiments.synthetic.make",
-    "peakmeans.experiments.synthetic.mixture",
-    "peakmeans.explorer.serve",
-]
 ESTIMATORS = [estimator_class(method) for method in METHODS]
+CLASSES = [*ESTIMATORS, *map(pkgutil.resolve_name, RESULTS)]
 #: A summary may follow the quotes on their line, and needs no longer text or "See Also" after it.
 OPTIONAL = {"GL01", "ES01", "SA01"}
 
 
-def methods(kind):
-    found = inspect.getmembers(kind, inspect.isfunction)
-    ours = [inspect.unwrap(method) for name, method in found if not name.startswith("_")]
-    return [f"{m.__module__}.{m.__qualname__}" for m in ours if m.__module__.startswith("peakmeans")]
-
-
 NAMES = [
-    *(f"{package.__name__}.{name}" for package in (pm, pm.init, pm.plots) for name in package.__all__),
+    *(name for package in (pm, pm.init, pm.plots) for name in public(package)),
     *RESULTS,
-    *IN_THE_MANUAL,
-    *sorted({name for kind in (*ESTIMATORS, *map(pkgutil.resolve_name, RESULTS)) for name in methods(kind)}),
+    *IN_MODULES,
+    *sorted({f"{m.__module__}.{m.__qualname__}" for kind in CLASSES for m in methods(kind).values()}),
 ]
 
 

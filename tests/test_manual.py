@@ -1,4 +1,4 @@
-"""The manual's examples run, page by page, and its links lead somewhere."""
+"""The manual's examples run, page by page; its links lead somewhere; and its reference is current."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import reference
 from peakmeans.cli.app import run
 
 ROOT = Path(__file__).parents[1]
@@ -20,7 +21,9 @@ def commands(page):
     """Those that need no placeholder, browser or remote cluster."""
     text = page.read_text("utf-8")
     lines = re.findall(
-        r"(?:^|command line: `)peakmeans ((?:generate|fit|predict|describe|sweep|compare|polygons) [^`#\n]+)", text, re.M
+        r"(?:^|command line: `)peakmeans ((?:generate|fit|predict|describe|sweep|compare|polygons) [^`#\n]+)",
+        text,
+        re.M,
     )
     return [shlex.split(line) for line in lines if not re.search("DATA|--scheduler", line)]
 
@@ -46,3 +49,8 @@ def test_links_lead_to_files(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_is_current():
+    stale = [path.name for path, text in reference.pages().items() if path.read_text("utf-8") != text]
+    assert stale == [], "Run `python3 run docs`."
