@@ -120,6 +120,7 @@ def test_pages_say_how_the_clusters_were_made(method, frame, tmp_path):
     assert compared.fact("Repeats").startswith("2 for each")
     for page in (compared, report(model, tmp_path), report(model.describe(frame), tmp_path)):
         assert (page.fact("Method"), page.fact("Metric")) == (model.model_.title, "standardized")
+        assert not hasattr(model, "covariance_type") or page.fact("covariance type") == "full"
         assert not hasattr(model, "m_") or float(page.fact("m")) == pytest.approx(model.m_, rel=1e-5)
 
 

@@ -182,6 +182,7 @@ def setting_facts(fitted: Model) -> dict[str, Any]:
     return {
         "Method": fitted.title,
         **fitted.scalars,
+        **{name[:-1].replace("_", " "): value for name, value in fitted.to_tree().items() if isinstance(value, str)},
         "Metric": fitted.schema.space.kind,
         "Features": f"{selection.n_features:,}" + (joint + listing(columns) if columns else ""),
         **({} if preparation is None else {"Prepared": steps_text(preparation.steps)}),
