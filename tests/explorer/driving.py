@@ -69,7 +69,7 @@ class User:
         deadline = time.monotonic() + PATIENCE
         while not condition():
             assert time.monotonic() < deadline
-            self.page.wait_for_timeout(15)
+            self.page.wait_for_timeout(25)
 
     def wait_for_page(self):
         self.page.wait_for_function("window.Bokeh?.documents[0]?.is_idle")
@@ -95,7 +95,9 @@ class User:
         # Playwright's own assertions look ever more rarely, which would take most of the tests' time.
         with suppress(AssertionError):
             self.until(lambda: text in self.text(name))
-        assert text in self.text(name), f"{name}: {self.text(name)!r}; message: {self.text('message')!r}"
+        assert text in self.text(name), (
+            f"{name}: {self.text(name)!r}; message: {self.text('message')!r}; {self.bench.worker.task}"
+        )
 
     def text(self, name):
         return " ".join(self.part(name).evaluate(TEXT).split())

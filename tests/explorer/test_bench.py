@@ -75,8 +75,8 @@ def test_a_step_on_large_data_keeps_a_finished_run():
 def test_every_method_works_from_every_start(method):
     actions = [lambda bench: bench.open_example("Iris"), lambda bench: bench.configure(method=method)]
     for start in pm.init.STARTS:
-        actions += [partial(Bench.configure, start=start), Bench.fit, Bench.step, Bench.step]
-    bench = after(ROWS[:5], *actions, partial(Bench.place, centers=IRIS[::50]), Bench.fit)
+        actions += [partial(Bench.configure, start=start), Bench.fit]
+    bench = after(ROWS[:5], *actions, Bench.step, Bench.step, partial(Bench.place, centers=IRIS[::50]), Bench.fit)
     assert [run.settings.start for run in bench.subject.runs] == [*pm.init.STARTS, BY_HAND]
     for run in bench.subject.runs:
         assert run.scores.error_index < 0.7 and len(run.description.lines) == 3

@@ -10,7 +10,7 @@ import peakmeans as pm
 from peakmeans.sources.storage.location import Location
 
 #: Two boxes of noise: K-means finds them at once, and a hundred fuzzy centres take hundreds of passes to settle.
-NOISE = np.random.default_rng(0).random((200_000, 4), np.float32)
+NOISE = np.random.default_rng(0).random((200_000, 4))
 NOISE[::2] += 2
 
 

@@ -140,6 +140,8 @@ def preview(
     if is_sparse(sample.values):
         sample = sample.head(sample_size(1, source.n_features))
         sample = replace(sample, values=np.asarray(sample.values))
+    components, explained = _principal_axes(sample.without_gaps.values, moments.mean)
+    class_numbers, class_names = (None, ()) if classes is None else _classes_at(dataset, classes, sample.positions)
     return Preview(
         tuple(polygon.name for polygon in polygons),
         moments.n_rows,
@@ -152,8 +154,10 @@ def preview(
         sample.values,
         sample.positions,
         sample.complete,
-        *_principal_axes(sample.without_gaps.values, moments.mean),
-        *((None, ()) if classes is None else _classes_at(dataset, classes, sample.positions)),
+        components,
+        explained,
+        class_numbers,
+        class_names,
         survey.schema.preparation,
     )
 
