@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.centers import Centers, Sums
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.errors import excess_sums
 from peakmeans.methods.loop import Geometry
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import Totals
@@ -17,7 +18,7 @@ from peakmeans.statistics.totals import Totals
 #: Two optima are one if moving the centres of either onto the other's would cost under this share of the objective.
 SAME_PLACE = 0.015
 #: An optimum stays a rival while it could lead by this share of the objective, within this many standard errors.
-LEAST_LEAD, STANDARD_ERRORS = 2e-4, 3.0
+LEAST_LEAD, STANDARD_ERRORS = 5e-4, 3.0
 
 
 def is_new(totals: Totals, known: Sequence[Totals]) -> bool:
@@ -46,13 +47,15 @@ def contenders(optima: Iterable[Totals], sample: Sample, n_rows: float, count: i
     best, *others = distinct(optima)
     if sample.complete or not others:
         return [best]
-    values, weights = sample.block.values, sample.row_weights
+    values, weights = sample.block.values, frozen(sample.row_weights)
     errors, leads = Centers(best.centers).nearest(values).best, []
     # Weighted rows are not drawn alike, so their number does not tell what share of the data they are.
     unseen = max(0.0, 1 - len(sample) / n_rows) if sample.weights is None else 1.0
     for other in others:
-        excess = (Centers(other.centers).nearest(values).best - errors) * (weights / (best.objective or 1.0))
-        leads.append(STANDARD_ERRORS * excess.std() * np.sqrt(len(sample) * unseen) - excess.sum())
+        excess, squares = excess_sums(
+            errors, Centers(other.centers).nearest(values).best, weights, best.objective or 1.0
+        )
+        leads.append(STANDARD_ERRORS * math.sqrt(max(0.0, squares - excess * excess / len(sample)) * unseen) - excess)
     likeliest = np.argsort(leads, kind="stable")[::-1][: count - 1]
     return [best, *(others[i] for i in likeliest if leads[i] > LEAST_LEAD)]
 

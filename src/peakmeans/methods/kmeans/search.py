@@ -28,9 +28,13 @@ POLISH_GAIN, ROUNDING_GAIN = 1e-5, 1e-20
 #: Near optima are compared only if the budget allows this many steps on the whole sample.
 LEAST_POLISH_STEPS = 32
 #: Multiply-adds for finding more of them; how many are kept; and how many of those may meet on all rows.
-EXPLORING_WORK, MAX_OPTIMA, MAX_FINALISTS = 5e8, 10, 5
+EXPLORING_WORK, MAX_OPTIMA, MAX_FINALISTS = 5e8, 14, 5
+#: Looking for them needs this many steps to be worth starting.
+LEAST_EXPLORING_STEPS = 200
 #: Each comparison has this many times the rows of the last, and settles the optima this far.
 HEAT_GROWTH, HEAT_STEPS, HEAT_GAIN = 3, 10, 5e-4
+#: The last comparison, on the whole sample, settles them to this gain.
+FINAL_GAIN = 1e-4
 #: The share of the objective that new centres must save to be worth another pass.
 LEAST_GAIN = 2e-4
 #: Search longer if a centre among the far rows would save this share of what the least useful centre saves.
@@ -92,10 +96,26 @@ def best_on_sample(survey: Survey, k: int, seed: int) -> Found:
         elif len(whole) < HEAT_GROWTH * len(sample) and whole.complete:
             optima = search.near_optima(best, MAX_FINALISTS)
         else:
-            work = len(sample) * k * (sample.values.shape[1] + 4)
-            optima = search.explore(best, MAX_OPTIMA, int(EXPLORING_WORK / work))
+            optima = _explored(search, best)
     centers, *rivals = (totals.centers for totals in _finalists(survey, optima, sample, rng))
     return Found(centers, winner, tuple(rivals))
+
+
+def _explored(search: SwapSearch, best: Totals) -> list[Totals]:
+    """The search's near optima, and more if steps are cheap. Few rows are enough to find those, if not to rank them."""
+    sample, (k, d) = search.sample, best.centers.shape
+    optima = search.near_optima(best, MAX_OPTIMA)
+    if search.separated or LEAST_EXPLORING_STEPS * len(sample) * k * (d + 4) > EXPLORING_WORK:
+        return optima
+    count = max(SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER * k)
+    rows = sample.head(count, distinct=k) if 2 * count <= len(sample) else sample
+    steps = min(search.steps_left, int(EXPLORING_WORK / (len(sample) * k * (d + 4))))
+    with rows.dataset.session() as data:
+        found = SwapSearch(rows, data, search.geometry, search.rng, steps).explore(optima, MAX_OPTIMA)
+    if rows is sample:
+        return found
+    # The few rows may lack a small cluster, so the search's own optima stay in.
+    return [*optima, *(search.settle(totals.centers, HEAT_STEPS, HEAT_GAIN) for totals in found)]
 
 
 def _finalists(survey: Survey, optima: list[Totals], rows: Sample, rng: np.random.Generator) -> list[Totals]:
@@ -108,13 +128,13 @@ def _finalists(survey: Survey, optima: list[Totals], rows: Sample, rng: np.rando
         rows = whole.head(more, distinct=k) if len(optima) > 1 and 2 * more <= len(whole) else whole
         with rows.dataset.session() as data:
             judge = SwapSearch(rows, data, geometry, rng, 0)
-            if len(optima) > 1:
+            if rows is not whole:
                 optima = [judge.settle(totals.centers, HEAT_STEPS, HEAT_GAIN) for totals in optima]
-            if rows is whole:
-                optima = contenders(optima, rows, n_rows, MAX_FINALISTS)
-                gain = ROUNDING_GAIN if whole.complete else POLISH_GAIN
-                optima = [judge.settle(totals.centers, steps, gain) for totals in optima]
-                return contenders(optima, rows, n_rows, MAX_FINALISTS)
+                continue
+            if len(optima) > 1:
+                optima = [judge.settle(totals.centers, steps, FINAL_GAIN) for totals in optima]
+            leader, *rivals = contenders(optima, rows, n_rows, MAX_FINALISTS)
+            return [judge.settle(leader.centers, steps, ROUNDING_GAIN if whole.complete else POLISH_GAIN), *rivals]
 
 
 def _stratified(sample: Sample, centers: NDArray, far: KeyedRows, weights: NDArray) -> Sample:
@@ -144,7 +164,8 @@ def reconsider(survey: Survey, totals: Totals, far: KeyedRows, seed: int) -> tup
         if (far_gain := search.far_gain(centers, far, LEAST_GAIN * totals.objective)) < FAIR_PART:
             return None
         first = search.settle(centers)
-        if (found := search.improve(first, patience(k, far_gain > DECISIVE_PART))) is first:
+        found = search.improve(first, patience(k, far_gain > DECISIVE_PART))
+        if found.objective >= (1 - LEAST_GAIN) * first.objective:
             return None
     rows = _stratified(survey.projected_sample, centers, far, weights)
     with rows.dataset.session() as data:

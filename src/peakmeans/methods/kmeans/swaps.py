@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from peakmeans.engine import plans, progress
 from peakmeans.engine.dataset import Dataset
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.errors import cluster_sums, rows_at
 from peakmeans.kernels.settling import settle_at_once
 from peakmeans.methods.kmeans.lloyd import Lloyd
 from peakmeans.methods.kmeans.rivals import contenders, distinct, is_new
@@ -31,11 +33,22 @@ GENTLE_FAILURES = 4
 #: Seeding reads its rows once for each centre; this bounds the values that it reads in all.
 SEEDING_WORK = 4e8
 #: Objectives on n rows may change places on more rows if they differ by less than this share, over √n.
-NOISE = 3.0
+NOISE = 5.0
 #: Looking for near optima takes this many trials for each that is known, up to a limit.
-TRIALS_PER_OPTIMUM, MAX_TRIALS = 16, 112
-#: They come in rounds of this many, settle near optima to this gain, and need this many steps to be worth starting.
-ROUND, CLOSE_GAIN, LEAST_EXPLORING_STEPS = 8, 1e-4, 200
+TRIALS_PER_OPTIMUM, MAX_TRIALS = 24, 80
+#: They come in rounds of this many, and settle to the first gain; or to the second, if they end near and new.
+ROUND, TRIAL_GAIN, CLOSE_GAIN = 8, 1e-2, 5e-4
+
+
+class Errors(NamedTuple):
+    """Where the sample's error lies, under some centres."""
+
+    centers: NDArray
+    labels: NDArray
+    of_rows: NDArray
+    of_clusters: NDArray
+    #: How much the objective would rise without each centre, were the others to stay where they are.
+    losses: NDArray
 
 
 class SwapSearch:
@@ -47,8 +60,8 @@ class SwapSearch:
         #: Every optimum that `improve` has met.
         self._seen: list[Totals] = []
         #: `improve` found the clusters so distinct that no other optimum comes near.
-        self._separated = False
-        self._weights, self._lloyd = sample.row_weights, Lloyd(geometry)
+        self.separated = False
+        self._weights, self._lloyd = frozen(sample.row_weights), Lloyd(geometry)
 
     def seed(self, k: int, given: NDArray | None = None) -> NDArray:
         """Greedy k-means++ from the given centres, on as many rows as SEEDING_WORK allows."""
@@ -75,17 +88,17 @@ class SwapSearch:
         k = len(best.centers)
         self._seen.append(best)
         batch, failures, futile = max(1, k // 6), 0, 0
-        least_loss = self._losses(Centers(best.centers)).min()
+        errors = self._errors(best.centers)
         for jump in itertools.cycle((False, True)):
             if failures >= patience or futile == 2 or self.steps_left <= 0 or k == 1 or best.objective <= 0:
                 break
             if failures >= GENTLE_FAILURES:
-                trial = self.settle(self._perturb(best.centers, failures, jump))
+                trial = self.settle(self._perturb(errors, failures, jump))
             else:
-                more = self.seed(k + batch, best.centers) if jump else self._split(best.centers, batch, failures // 2)
+                more = self.seed(k + batch, best.centers) if jump else self._split(errors, batch, failures // 2)
                 grown = self.settle(more, 3)
                 # Among well-separated clusters, neither kind of new centre comes near to paying for an old one.
-                futile = futile + 1 if best.objective - grown.objective < FAIR_PART * least_loss else 0
+                futile = futile + 1 if best.objective - grown.objective < FAIR_PART * errors.losses.min() else 0
                 trial = best if futile else self.settle(self._prune(grown.centers, k))
             if best.objective - trial.objective > WORTHWHILE * best.objective / k:
                 failures = 0
@@ -95,31 +108,31 @@ class SwapSearch:
                 failures += 1
             self._seen.append(trial)
             if len(trial.centers) == k and trial.objective < best.objective:
-                best, least_loss = trial, self._losses(Centers(trial.centers)).min()
-        self._separated = futile == 2 or k == 1 or best.objective <= 0
+                best, errors = trial, self._errors(trial.centers)
+        self.separated = futile == 2 or k == 1 or best.objective <= 0
         return best
 
     def near_optima(self, best: Totals, count: int) -> list[Totals]:
         """`best`, and other optima so nearly as good that more rows might prefer them."""
         return distinct([best, *(totals for totals in self._seen if self._is_near(totals, best))], count)
 
-    def explore(self, best: Totals, count: int, steps: int) -> list[Totals]:
-        """`near_optima`, after looking for more: from new seeds, and by changing and crossing those that are known.
+    def explore(self, optima: list[Totals], count: int) -> list[Totals]:
+        """Up to `count` near optima: the given ones, and more from new seeds and by changing and crossing them.
 
         `improve` leaves only the sample's best, and that of all rows may lie beside another.
         """
-        self.steps_left, optima = min(self.steps_left, steps), self.near_optima(best, count)
-        if self._separated or steps < LEAST_EXPLORING_STEPS:
-            return optima
         # Settled further, since two stops on the way to one optimum would pass for two optima.
         optima = distinct((self.settle(totals.centers, gain=CLOSE_GAIN) for totals in optima), count)
+        measured: dict[bytes, Errors] = {}
         for trials in range(ROUND, MAX_TRIALS + 1, ROUND):
-            known = len(optima)
+            known = [measured.get(totals.centers.tobytes()) or self._errors(totals.centers) for totals in optima]
+            measured = {errors.centers.tobytes(): errors for errors in known}
             for move in range(ROUND):
-                trial = self.settle(self._next_start(optima[:known], move))
+                trial = self.settle(self._next_start(known, move), gain=TRIAL_GAIN)
                 if self._is_near(trial, optima[0]) and is_new(trial, optima):
                     optima.append(self.settle(trial.centers, gain=CLOSE_GAIN))
-            optima = distinct(optima, count)
+            if len(optima) > len(known):
+                optima = distinct(optima, count)
             unrivalled = trials == ROUND and len(contenders(optima, self.sample, math.inf, count)) == 1
             if unrivalled or self.steps_left <= 0 or trials >= TRIALS_PER_OPTIMUM * len(optima):
                 break
@@ -129,18 +142,21 @@ class SwapSearch:
         limit = best.objective * (1 + NOISE / math.sqrt(len(self.sample)))
         return totals.objective <= limit and len(totals.centers) == len(best.centers)
 
-    def _next_start(self, optima: list[Totals], move: int) -> NDArray:
-        """Each round has two new seedings, a crossing and five single swaps."""
+    def _next_start(self, optima: list[Errors], move: int) -> NDArray:
+        """Each round has a new seeding, a crossing, five swaps by splitting and one by jumping."""
         # Squared draws favour the better optima, the clusters with most error, and the centres that are least missed.
         draws, k = self.rng.random(4) ** 2, len(optima[0].centers)
-        one, other = (optima[int(draw * len(optima))].centers for draw in draws[:2])
-        if move < 2:
+        one, other = (optima[int(draw * len(optima))] for draw in draws[:2])
+        if move == 0:
             return self.seed(k)
-        if move == 2 and one is not other:
-            return self._cross(one, other)
-        spare = np.argsort(self._losses(Centers(one)), kind="stable")[int(draws[2] * k)]
+        if move == 1 and one is not other:
+            return self._cross(one.centers, other.centers)
+        spare = np.argsort(one.losses, kind="stable")[int(draws[2] * k)]
+        if move == ROUND - 1:
+            return self.seed(k, np.delete(one.centers, spare, axis=0))
         grown = self._split(one, 1, int(draws[3] * k))
-        return np.delete(grown, spare, axis=0) if len(grown) > k else one
+        grown[spare] = grown[-1]
+        return grown[:k] if len(grown) > k else one.centers
 
     def _cross(self, one: NDArray, other: NDArray) -> NDArray:
         """The centres of `one` around a random place, and those of `other` elsewhere."""
@@ -150,12 +166,12 @@ class SwapSearch:
         )
         return np.concatenate([near[:count], far[count:]])
 
-    def _perturb(self, centers: NDArray, failures: int, jump: bool) -> NDArray:
+    def _perturb(self, errors: Errors, failures: int, jump: bool) -> NDArray:
         """Replace random centres, for when the cheapest centre to remove is always the one just added."""
-        k = len(centers)
+        centers, k = errors.centers, len(errors.centers)
         if jump:
             return self.seed(k, centers[self.rng.permutation(k)[self.rng.integers(2, min(k, 6) + 1) :]])
-        return np.delete(self._split(centers, 1, failures // 2), self.rng.integers(k), axis=0)
+        return np.delete(self._split(errors, 1, failures // 2), self.rng.integers(k), axis=0)
 
     def far_gain(self, centers: NDArray, far: KeyedRows, at_least: float) -> float:
         """What a centre among the far rows would save, over what the least useful one saves; 0 if under `at_least`."""
@@ -164,29 +180,24 @@ class SwapSearch:
         rows = Sample(far.values, far.weights, far.positions, False, self.sample.fill)
         grown = Centers(greedy_seeds(rows, len(centers) + 1, self.rng, centers))
         saving = -far.keys.dot(far.weights) - grown.hard_sums(rows.block.values, rows.block.weights).objective
-        return float(saving / (self._losses(Centers(centers)).min() + 1e-12 * saving)) if saving > at_least else 0.0
+        return float(saving / (self._errors(centers).losses.min() + 1e-12 * saving)) if saving > at_least else 0.0
 
-    def _losses(self, centers: Centers) -> NDArray:
-        """How much the objective would rise without each centre, were the others to stay where they are."""
-        labels, best, second = centers.nearest(self.sample.block.values)
-        return np.bincount(labels, (second - best) * self._weights, centers.k)
+    def _errors(self, centers: NDArray) -> Errors:
+        labels, best, second = Centers(centers).nearest(self.sample.block.values)
+        return Errors(centers, labels, best, *cluster_sums(labels, best, second, self._weights, len(centers)))
 
-    def _split(self, centers: NDArray, count: int, skip: int) -> NDArray:
+    def _split(self, errors: Errors, count: int, skip: int) -> NDArray:
         """Add a twin to each of the centres with most error, a little way towards one of its farther rows.
 
         In many dimensions a centre placed *on* a row would win no other; a twin takes half the cluster.
         """
-        values, k = self.sample.block.values, len(centers)
-        labels, best, _ = Centers(centers).nearest(values)
-        errors = best * self._weights
-        cluster_errors = np.bincount(labels, errors, k)
-        worst = np.argsort(-cluster_errors, kind="stable")[: np.count_nonzero(cluster_errors)]
-        worst = np.roll(worst, -skip)[:count]
-        # The highest of error / Exp(1) is a draw in proportion to the error.
-        scores, highest = errors / self.rng.standard_exponential(len(errors)), np.zeros(k)
-        np.maximum.at(highest, labels, scores)
-        drawn, winners = np.zeros(k, np.intp), np.flatnonzero(scores == highest[labels])
-        drawn[labels[winners]] = winners
+        values, centers = self.sample.block.values, errors.centers
+        ranked = (-errors.of_clusters).argsort(kind="stable")[: np.count_nonzero(errors.of_clusters)]
+        worst = ranked.take(np.arange(skip, skip + min(count, len(ranked))), mode="wrap")
+        # Rows are drawn in proportion to their error.
+        targets = np.full(len(centers), -1.0)
+        targets[worst] = self.rng.random(len(worst)) * errors.of_clusters[worst]
+        drawn = rows_at(errors.labels, errors.of_rows, self._weights, targets)
         nudges = 0.05 * (np.asarray(values[drawn[worst]]) - centers[worst])
         nudges[np.isnan(nudges)] = 0
         grown = np.concatenate([centers, centers[worst] + nudges])
@@ -197,7 +208,7 @@ class SwapSearch:
         """Keep `k` centres. Two neighbours each look spare while the other stays, so only one may go at a time."""
         while (excess := len(centers) - k) > 0:
             kernel = Centers(centers)
-            candidates = np.argsort(self._losses(kernel), kind="stable")[: 2 * excess]
+            candidates = np.argsort(self._errors(centers).losses, kind="stable")[: 2 * excess]
             keep = np.ones(len(centers), bool)
             pinned: set[int] = set()
             # A few at a time, since the distances of all would grow with the square of k.
