@@ -6,6 +6,8 @@ project = html_title = "peakmeans"
 extensions = ["myst_parser"]
 myst_heading_anchors = 4
 nitpicky = True
+# They would turn the two hyphens of an option into a dash.
+smartquotes = False
 html_theme = "furo"
 html_show_copyright = html_copy_source = html_use_index = False
 
