@@ -127,7 +127,7 @@ def python_page():
     functions = [name for name, thing in top.items() if inspect.isfunction(thing)]
     classes = [name for name, thing in top.items() if inspect.isclass(thing) and thing not in kinds]
     errors = [name for name in classes if issubclass(top[name], Exception)]
-    yield from ("# Python reference", NOTICE)
+    yield from ("# Python reference", NOTICE, "<!-- fmt: off -->")  # Or ruff would reflow the signatures.
     yield "`pm` is `import peakmeans as pm`, and `help()` gives the same text. [From Python](api.md) is the overview."
     sections = {
         "Estimators": estimators(kinds),
