@@ -1,4 +1,4 @@
-"""K-means and fuzzy c-means for data too big for memory.
+"""Clustering for data too big for memory: K-means, fuzzy c-means, Gaussian mixtures and their relatives.
 
 Start with `KMeans` or `FuzzyCMeans`. `open_dataset` says how to read a source, and `sweep` chooses the number of
 clusters.

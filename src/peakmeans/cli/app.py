@@ -39,7 +39,7 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 def overview(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """K-means and fuzzy c-means for data too big for memory.
+    """Clustering for data too big for memory: K-means, fuzzy c-means, Gaussian mixtures and their relatives.
 
     Try `peakmeans demo`, and then `peakmeans fit DATA -k 5 --out result`.
     """

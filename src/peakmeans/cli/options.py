@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from peakmeans.sources.options import Selection
     from peakmeans.sources.storage.location import Location
 
-Data = Annotated[str, Argument(metavar="DATA", help="Zarr, Parquet, CSV or .npy: a path, a quoted glob or a URL.")]
+Data = Annotated[str, Argument(metavar="DATA", help="A table, raster or array: a path, a quoted glob or a URL.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output.")]
 StorageOptions = Annotated[
