@@ -42,7 +42,7 @@ def clutter(cli, customers):
         ("fitt", "fitt"),
         (f"{FIT} --method fcm -m 1", "above 1"),
         (f"{FIT} -m 2", "--method fcm"),
-        (f"{FIT} --method gmm", "kmeans"),
+        (f"{FIT} --method dbscan", "kmeans"),
         (f"{FIT} --init best", "inofrep"),
         (f"{FIT} --init inofrep:size=3", "bins, threshold"),
         (f"{FIT} --init [[1,2],[3]]", "JSON"),

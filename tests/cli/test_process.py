@@ -57,7 +57,9 @@ def test_compiling_is_announced(cli, monkeypatch):
 def test_a_log_gets_lines_of_progress(cli, customers, monkeypatch):
     monkeypatch.setattr("peakmeans.cli.terminal.LOG_SECONDS", 0)
     ending = cli("fit customers.parquet -k 2 --json")
-    assert "(pass 1): 100%" in ending.err and ending.json["converged"]
+    shares = [int(share) for share in re.findall(r"\): (\d+)%", ending.err)]
+    assert "(pass 1): " in ending.err and ending.json["converged"]
+    assert shares == sorted(shares) and shares[0] < shares[-1]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")

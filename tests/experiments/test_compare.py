@@ -127,7 +127,7 @@ def test_classes_are_counted_where_the_rows_are(request, tmp_path, where):
         ({"classes": [None] * 150}, "No row has both"),
         ({"X": X, "classes": "species"}, "as an array"),
         ({"X": np.arange(20_000.0)[:, None], "classes": np.arange(20_000)}, "10,000 distinct"),
-        ({"estimator": sklearn.cluster.KMeans()}, "peakmeans KMeans"),
+        ({"estimator": sklearn.cluster.KMeans()}, "peakmeans estimator, such as KMeans, not sklearn"),
     ],
 )
 def test_mistakes_are_refused(settings, message):

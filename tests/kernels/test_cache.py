@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from peakmeans import sparse_rows
 from peakmeans.kernels import compiling
 
 CALLEE = "from peakmeans.kernels.compiling import inlined\n@inlined\ndef number(): return {}\n"
@@ -22,6 +23,7 @@ def test_a_kernel_is_loaded_from_disk_until_a_function_that_it_calls_changes(tmp
     for package in (kernels.parent, kernels, kernels / "inner"):
         (package / "__init__.py").touch()
     shutil.copy(Path(compiling.__file__), kernels)
+    shutil.copy(Path(sparse_rows.__file__), kernels.parent)
     (kernels / "caller.py").write_text(CALLER)
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
 

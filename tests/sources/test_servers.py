@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import gc
 import http.server
 import logging
 import os
 import threading
+import traceback
 import types
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -96,6 +98,21 @@ WRITERS = {
     "no_suffix": TABLE.to_parquet,
     "x.zarr": lambda path: zarr.create_array(path, data=X, chunks=(1000, 3), shards=(6000, 3), compressors=None),
 }
+
+
+def test_no_garbage_is_collected_while_h5py_waits_for_a_server(site, tmp_path, monkeypatch):
+    """Collecting an h5py object on fsspec's thread at that moment is a deadlock."""
+    WRITERS["x.nc"](tmp_path / "x.nc")
+    collecting, read_range = [], location.RangedFile.read
+
+    def watched(*arguments):
+        if any("h5py" in frame.filename for frame in traceback.extract_stack()):
+            collecting.append(gc.isenabled())
+        return read_range(*arguments)
+
+    monkeypatch.setattr(location.RangedFile, "read", watched)
+    assert_array_equal(read(f"{site.url}/x.nc"), X)
+    assert set(collecting) == {False} and gc.isenabled()
 
 
 @pytest.mark.parametrize("ranges", ["ignored", "capped"])

@@ -17,6 +17,7 @@ from peakmeans.checks import as_seed, check_count
 from peakmeans.engine import plans
 from peakmeans.engine.dataset import Dataset
 from peakmeans.errors import InputError
+from peakmeans.estimators import class_path
 from peakmeans.estimators.base import Clusterer, checked_method
 from peakmeans.estimators.starts import start_for
 from peakmeans.experiments.classes import Classes, apart_from, error_index
@@ -134,7 +135,7 @@ def compare(
     ['inofrep', 'random']
     """
     if not isinstance(estimator, Clusterer):
-        raise InputError(f"compare takes a peakmeans estimator, such as KMeans, not {type(estimator).__name__}.")
+        raise InputError(f"compare takes a peakmeans estimator, such as KMeans, not {class_path(type(estimator))}.")
     named, repeats = _by_name(starts), check_count("repeats", repeats, MAX_RESTARTS)
     models = _models(estimator, n_clusters, MAX_RUNS // (len(named) * repeats))
     seed, prepare = as_seed(estimator.random_state), estimator.prepare

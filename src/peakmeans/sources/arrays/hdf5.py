@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import math
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -23,14 +25,40 @@ DEFLATE, SHUFFLE = 1, 2
 #: Smaller chunks cost more to handle one by one than to leave to the library.
 SMALLEST_INFLATED_BYTES = 2**14
 
+_lock, _readers, _was_collecting = threading.Lock(), 0, False
+
 
 @contextmanager
 def open_file(location: Location) -> Iterator[Any]:
     """An `h5py.File`. No file stays open between reads, so its owner may replace it."""
     h5py = require("h5py", "netcdf", f"Reading {location.name}")
     with location.reading(), ExitStack() as stack:
-        content = location.path if location.is_local else stack.enter_context(location.open())
-        yield stack.enter_context(h5py.File(content, "r"))
+        yield stack.enter_context(h5py.File(stack.enter_context(path_or_stream(location)), "r"))
+
+
+@contextmanager
+def path_or_stream(location: Location) -> Iterator[Any]:
+    """What h5py opens: a local path, or a remote file's stream.
+
+    h5py holds its lock while it waits for fsspec's I/O thread. If the garbage collector freed an h5py object on that
+    thread, it would wait for the lock for ever. So the collector is paused meanwhile.
+    """
+    global _readers, _was_collecting
+    if location.is_local:
+        yield location.path
+        return
+    with _lock:
+        _was_collecting = _was_collecting if _readers else gc.isenabled()
+        _readers += 1
+        gc.disable()
+    try:
+        with location.open() as stream:
+            yield stream
+    finally:
+        with _lock:
+            _readers -= 1
+            if _was_collecting and not _readers:
+                gc.enable()
 
 
 def filters_of(array: Any) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from peakmeans.errors import InputError
-from peakmeans.sources.arrays.hdf5 import Hdf5Array, filters_of, open_file
+from peakmeans.sources.arrays.hdf5 import Hdf5Array, filters_of, open_file, path_or_stream
 from peakmeans.sources.arrays.layers import Stored, enclosing, plain_source, within, without_chunks
 from peakmeans.sources.base import Grid, Source
 from peakmeans.sources.extras import require
@@ -159,7 +159,7 @@ def _open_xarray(location: Location, engine: str, group: str) -> Iterator[Any]:
         settings["group"] = None if group == "." else group
     settings |= {"mask_and_scale": False, "decode_times": False, "decode_timedelta": False}
     with location.reading(), ExitStack() as stack:
-        content: Any = location.path if location.is_local else stack.enter_context(location.open())
+        content = stack.enter_context(path_or_stream(location))
         yield stack.enter_context(xr.open_dataset(content, engine=engine, create_default_indexes=False, **settings))
 
 
