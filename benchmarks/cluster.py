@@ -70,15 +70,18 @@ def peak_megabytes():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
+def spills(client):
+    return sum(client.run(lambda dask_worker: dask_worker.data.cumulative_metrics["disk-write", "count"]).values())
+
+
 @contextmanager
 def small_workers(limit="1GB"):
     """Two workers with little memory, and afterwards a line on how they fared."""
     with local_cluster(2, limit) as client:
         before = client.run(os.getpid)
         yield client
-        spills = client.run(lambda dask_worker: dask_worker.data.cumulative_metrics["disk-write", "count"])
         peak, restarts = max(client.run(peak_megabytes).values()), before.items() - client.run(os.getpid).items()
-        print(f"  workers: peak {peak:.0f} MB, {len(restarts)} restarts, {sum(spills.values()):.0f} spills")
+        print(f"  workers: peak {peak:.0f} MB, {len(restarts)} restarts, {spills(client):.0f} spills")
 
 
 def pin(core):

@@ -14,10 +14,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from cluster import small_workers
+from cluster import peak_megabytes, small_workers, spills
 from ratios import timed
 
 import peakmeans as pm
+from peakmeans.engine import progress
 from peakmeans.kernels.centers import Centers
 from peakmeans.kernels.compiling import frozen
 
@@ -155,13 +156,20 @@ def write_blends(vectors, path):
         pq.write_table(table, path / f"part-{number}.parquet", row_group_size=10_000, use_dictionary=False)
 
 
-def stored(vectors, k, folder):
+def stored(vectors, k, folder, max_iter):
     if not (path := folder / "blends.parquet").exists():
         write_blends(vectors, path)
-    with small_workers("2GB"):
-        started = time.perf_counter()
-        with pm.open_dataset(path).session() as data:
-            model, costs = pm.KMeans(k, random_state=SEED, verbose=1).fit(data), data.costs
+    with small_workers("2GB") as client:
+        started, begun = time.perf_counter(), set()
+
+        def announce(step):
+            if step.passes is not None and step.passes not in begun:
+                begun.add(step.passes)
+                peak, now = max(client.run(peak_megabytes).values()), time.perf_counter() - started
+                print(f"{now:.0f} s: {step.name}; so far peak {peak:.0f} MB, {spills(client):.0f} spills", flush=True)
+
+        with progress.watch(announce), pm.open_dataset(path).session() as data:
+            model, costs = pm.KMeans(k, random_state=SEED, max_iter=max_iter, verbose=1).fit(data), data.costs
         fitted = time.perf_counter()
         print(f"fit {fitted - started:.0f} s in {model.n_passes_} passes; converged: {model.converged_}")
         print(
@@ -181,6 +189,8 @@ if __name__ == "__main__":
             command.add_argument("vectors", type=Path)
             command.add_argument("k", type=int)
         command.add_argument("folder", type=Path)
+        if action is stored:
+            command.add_argument("--max-iter", type=int, default=pm.KMeans().max_iter)
         if action is race:
             command.add_argument("--skip", action="append", default=[], choices=ENTRANTS)
     arguments = vars(parser.parse_args())

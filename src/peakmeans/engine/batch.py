@@ -14,6 +14,8 @@ from peakmeans.sources.base import Partition
 
 #: Seconds to wait before each further try at a partition that could not be read.
 RETRY_WAITS = (0.01, 0.02, 0.05, 0.1, 0.3, 0.6)
+#: A merge holds its two arguments and its result.
+RESULTS_PER_THREAD = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class JobSpec:
     job: Job[Any]
     block_format: BlockFormat
     n_partitions: int
+
+    def working_bytes(self, threads: int) -> int:
+        """What results may take in one process: one waits at each level of the tree, and each thread makes more."""
+        return self.job.result_bytes * (self.n_partitions.bit_length() + RESULTS_PER_THREAD * threads)
 
 
 @dataclass

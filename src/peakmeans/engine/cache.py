@@ -59,6 +59,11 @@ class Cache:
         self.has_spare = spare > 0
         few = min(FEW_BLOCKS_SHARE * memory, room - self.memo_limit)
         self.block_limit = max(spare, few) if cache_bytes is None else cache_bytes
+        #: The blocks' limit goes no lower for the sake of large jobs. One that the user set stays as it is.
+        self._least_limit = few if cache_bytes is None else cache_bytes
+        self._reserved = 0.0
+        #: The name of the latest round on a worker, and its spec, which that round's tasks share.
+        self.round: tuple[str, Any] | None = None
         self.partitions: dict[int, CachedPartition] = {}
         self.closed = False
 
@@ -71,11 +76,26 @@ class Cache:
             for memo in kept.memos:
                 memo.clear()
 
+    def reserve(self, nbytes: float) -> bool:
+        """Leave this much for a job and its results, for the rest of the fit. Say whether blocks had to go."""
+        unused = max(self.memo_limit - MEMOS.used, 0)
+        self._reserved = max(self._reserved, nbytes - unused)
+        held = BLOCKS.used
+        if self._reserved:
+            for kept in reversed(list(self.partitions.values())):
+                if BLOCKS.used > self.room_for_blocks:
+                    kept.drop_blocks()
+        return BLOCKS.used < held
+
+    @property
+    def room_for_blocks(self) -> float:
+        return max(self.block_limit - self._reserved, min(self.block_limit, self._least_limit))
+
     def shrink(self) -> None:
         """Drop everything, and from now on keep half as much as was held."""
         self.block_limit, self.memo_limit = min(self.block_limit, BLOCKS.used) / 2, min(self.memo_limit, MEMOS.used) / 2
         self.partitions.clear()
 
     def close(self) -> None:
-        self.closed = True
+        self.closed, self.round = True, None
         self.partitions.clear()

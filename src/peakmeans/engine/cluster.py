@@ -12,7 +12,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import cloudpickle
 import distributed
 
 from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join
@@ -64,7 +63,7 @@ class Cluster:
         self, spec: JobSpec, batches: Sequence[Batch], graph: Mapping[Hashable, Any], advance: Callable[[Batch], None]
     ) -> list[Any]:
         allowed = list(self.pool.listed.usable) if self.pool.listed.is_restricted else None
-        work = round_of(spec.job.name, cloudpickle.dumps(spec), batches, graph, self.pool.lease, self.cache, allowed)
+        work = round_of(spec, batches, graph, self.pool.lease, self.cache, allowed)
         waiting, keys = dict(work.batches), list(dict.fromkeys([*work.batches, *work.roots]))
         with _large_graphs_allowed() if graph or work.nbytes > SMALL_BYTES else contextlib.nullcontext():
             futures = dict(zip(keys, self.client.get(work.graph, keys, sync=False), strict=True))
@@ -100,14 +99,13 @@ class Cluster:
     ) -> Any:
         """The call's result, or None if it is lost. Dask itself would wait for ever for a pinned task's worker."""
         needed = {batch.worker for batch in work.batches.values() if batch.pinned}
-        assigned = {key: batch.worker for key, batch in work.batches.items()}
         last_news = time.monotonic()
         while not concurrent.futures.wait([call], POLL_SECONDS).done:
             if has_news():
                 last_news = time.monotonic()
             advance(_NOTHING)  # The listener may cancel, even while nothing finishes.
             stalled = needed and not self.pool.listed.is_restricted and time.monotonic() - last_news > STALL_SECONDS
-            if needed - self.workers().keys() or stalled or self.pool.are_stranded(assigned, work.graph):
+            if needed - self.workers().keys() or stalled or self.pool.are_stranded(work.assigned, work.graph):
                 return None
         try:
             result = call.result()

@@ -24,7 +24,13 @@ def keep_freed_memory(keep: bool) -> None:
     libc.mallopt(TOP_PAD, KEPT_BYTES if keep else GLIBC_DEFAULT)
     libc.mallopt(MMAP_THRESHOLD, LARGEST_KEPT_BUFFER if keep else GLIBC_DEFAULT)
     if not keep:
-        libc.malloc_trim(0)
+        return_freed_memory()
+
+
+def return_freed_memory() -> None:
+    """Give back what is free now, even between buffers that are still in use."""
+    if _dasks_threshold() is not None:
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @cache

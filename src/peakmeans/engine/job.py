@@ -18,6 +18,9 @@ from peakmeans.sources.base import Partition, Rows
 
 S = TypeVar("S")
 
+#: From this size, results are merged two at a time and as early as the tree allows.
+LARGE_RESULT_BYTES = 2**22
+
 
 class NotCachedError(Exception):
     """The worker was expected to hold the partition, and was not given the means to read it."""
@@ -99,7 +102,7 @@ class Visit:
             assert block.memo is not None
             fresh.memos.append(block.memo)
             nbytes = 0 if self._is_borrowed(block) else block.nbytes
-            if fresh.blocks is not None and BLOCKS.take(nbytes, self.cache.block_limit):
+            if fresh.blocks is not None and BLOCKS.take(nbytes, self.cache.room_for_blocks):
                 fresh.nbytes += nbytes
                 fresh.blocks.append(block)
             else:
@@ -123,6 +126,8 @@ class Job(ABC, Generic[S]):
     cost: float = 8
     #: Workers can normally answer from their memos, with no pass over the rows.
     recallable = False
+    #: Roughly the most that a merged result takes, where that can be megabytes. It only plans memory and merges.
+    result_bytes = 0
 
     @abstractmethod
     def visit(self, visit: Visit) -> S: ...
@@ -158,6 +163,7 @@ class Together(Statistic[list[Any]]):
         self.parts = parts
         self.name = name or parts[0].name
         self.cost = sum(part.cost for part in parts)
+        self.result_bytes = sum(part.result_bytes for part in parts)
         self.recallable = all(part.recallable for part in parts)
 
     def summarize(self, block: Block) -> list[Any]:

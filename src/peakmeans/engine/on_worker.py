@@ -17,29 +17,33 @@ from distributed import get_worker
 from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
-from peakmeans.engine.batch import PartialResult, join, run_batch
+from peakmeans.engine.batch import JobSpec, PartialResult, join, run_batch
 from peakmeans.engine.cache import INTERPRETER_BYTES, Cache
-from peakmeans.engine.heap import keep_freed_memory
+from peakmeans.engine.heap import keep_freed_memory, return_freed_memory
 from peakmeans.engine.memory import BLOCKS, MEMOS
 from peakmeans.errors import PeakmeansError
 from peakmeans.sources.internals.dask import scheduler_knows
 
 #: How often a worker checks whether it is paused, and after how many checks it asks whether a fit's client is alive.
 WATCH_SECONDS, CHECKS_PER_QUERY = 0.25, 12
+#: A worker holds a job pickled, unpickled, and laid out for the kernels.
+JOB_COPIES = 3
 
 #: By lease and worker, since several workers may share a process.
 CACHES: dict[tuple[str, str], Cache] = {}
 #: The leases of recent fits, so that a task which starts after its fit has ended leaves nothing behind.
 _ENDED: deque[str] = deque(maxlen=256)
-_LOCK = threading.Lock()
+_LOCK, _UNPICKLING = threading.Lock(), threading.Lock()
 
 
-def run(lease: str, cache_bytes: int | None, spec: bytes, batch: bytes, *inputs: Any) -> PartialResult | PeakmeansError:
+def run(
+    lease: str, cache_bytes: int | None, round_name: str, spec: bytes, batch: bytes, *inputs: Any
+) -> PartialResult | PeakmeansError:
     worker = get_worker()
     try:
         # Unpickling makes the imports, which the budget must count.
-        shared, work = pickle.loads(spec), pickle.loads(batch)
-        cache = _cache_of(worker, lease, cache_bytes)
+        work = pickle.loads(batch)
+        shared, cache = _enter_round(worker, lease, cache_bytes, round_name, spec)
         as_planned = worker.address == work.worker
         cache.forget(work.forget if as_planned else ())
         cache.clear_memos(number for number in work.partitions if not as_planned or number not in work.at_home)
@@ -49,9 +53,10 @@ def run(lease: str, cache_bytes: int | None, spec: bytes, batch: bytes, *inputs:
         return error.with_traceback(None)
 
 
-def merge(spec: bytes, *results: Any) -> Any:
-    failures = [result for result in results if not isinstance(result, PartialResult)]
-    return failures[0] if failures else join(pickle.loads(spec), *results)
+def merge(lease: str, cache_bytes: int | None, round_name: str, spec: bytes, *results: Any) -> Any:
+    if failures := [result for result in results if not isinstance(result, PartialResult)]:
+        return failures[0]
+    return join(_enter_round(get_worker(), lease, cache_bytes, round_name, spec)[0], *results)
 
 
 def release(lease: str) -> None:
@@ -66,6 +71,23 @@ def _drop(key: tuple[str, str]) -> None:
         CACHES.pop(key).close()
         if not CACHES:
             keep_freed_memory(False)
+
+
+def _enter_round(
+    worker: Any, lease: str, cache_bytes: int | None, round_name: str, spec: bytes
+) -> tuple[JobSpec, Cache]:
+    """The round's spec and the fit's cache. The worker's first task of a round unpickles it, and makes room."""
+    with _UNPICKLING:
+        if (cache := CACHES.get((lease, worker.address))) is not None:
+            if (latest := cache.round) is not None and latest[0] == round_name:
+                return latest[1], cache
+            cache.round = latest = None  # Frees the last job before the next is made.
+        shared = pickle.loads(spec)
+        cache = _cache_of(worker, lease, cache_bytes)
+        cache.round = round_name, shared
+        if cache.reserve(JOB_COPIES * len(spec) + shared.working_bytes(worker.state.nthreads)):
+            return_freed_memory()
+        return shared, cache
 
 
 def _cache_of(worker: Any, lease: str, cache_bytes: int | None) -> Cache:

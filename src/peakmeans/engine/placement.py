@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from peakmeans.engine.batch import Batch, PartialResult
-from peakmeans.engine.job import Job
+from peakmeans.engine.job import LARGE_RESULT_BYTES, Job
 from peakmeans.sources.base import Partition, Source
 
 #: Short enough that progress, cancelling and new workers act soon; long enough to hide the scheduler.
@@ -68,7 +68,8 @@ class Placement:
             for group, is_ready in ((sorted(ready), True), ([n for n in share if n not in ready], False)):
                 rate = work if is_ready else work + self._read
                 bare = is_ready and (self.remote or self._costly)
-                for run in cut(group, [sizes[n] * rate for n in group], threads[worker], least, longest):
+                runs = cut(group, [sizes[n] * rate for n in group], threads[worker], least, longest)
+                for run in along_tree(runs) if job.result_bytes >= LARGE_RESULT_BYTES else runs:
                     partitions = {number: None if bare else self.partitions[number] for number in run}
                     pinned = is_ready and self._read > work
                     batches.append(
@@ -140,3 +141,18 @@ def cut(
         runs.setdefault(int((elapsed + own / 2) / whole * count), []).append(number)
         elapsed += own
     return list(runs.values())
+
+
+def along_tree(runs: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Cut the same partitions into whole subtrees, none longer than the longest run, so that each gives one result."""
+    numbers, longest = [number for run in runs for number in run], max(map(len, runs), default=0)
+    subtrees, start = [], 0
+    while start < len(numbers):
+        first, length = numbers[start], 1
+        while (twice := 2 * length) <= min(longest, len(numbers) - start):
+            if first % twice or numbers[start + twice - 1] != first + twice - 1:
+                break
+            length = twice
+        subtrees.append(numbers[start : start + length])
+        start += length
+    return subtrees

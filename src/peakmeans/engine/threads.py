@@ -44,6 +44,7 @@ class Threads:
     ) -> PartialResult:
         from dask.task_spec import Task, TaskRef
 
+        self.cache.reserve(spec.working_bytes(thread_count()))
         name = f"peakmeans-{spec.job.name}"
         by_key = {(name, i): batch for i, batch in enumerate(batches)}
         tasks: dict[Hashable, Any] = {

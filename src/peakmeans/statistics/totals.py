@@ -114,6 +114,7 @@ class SumsOf(Statistic[Any]):
 
     def __init__(self, centers: NDArray) -> None:
         self.centers, self.cost = Centers(centers), len(centers) + 4
+        self.result_bytes = 8 * centers.size
 
     def merge(self, left: Sums, right: Sums) -> Sums:
         return left.plus(right)

@@ -196,6 +196,7 @@ class _Labelled(Statistic[tuple[Any, list[tuple[NDArray, NDArray]]]]):
 
     def __init__(self, sums: HardSums, order: NDArray) -> None:
         self.sums, self.order, self.name, self.cost = sums, order.astype(np.int32), sums.name, sums.cost
+        self.result_bytes = sums.result_bytes
         # A tie must go where `predict` will send it, once the clusters have their final numbers.
         self.ordered = Centers(sums.centers.points[order])
 

@@ -52,6 +52,7 @@ class ShortlistStep(Statistic[Changes]):
         self.before, self.now, self.origin, self.slot = before, now, origin, slot
         self.farthest = Lowest(FAR_ROWS, -far)
         self.cost = 4 + INT16_COST * now.index.work / len(origin) * (now.step == now.index_step)
+        self.result_bytes = 8 * len(now.sizes) * len(origin)
 
     def summarize(self, block: Block) -> Changes:
         weights, k = np.ones(len(block.values)) if block.weights is None else block.weights, len(self.now.sizes)
