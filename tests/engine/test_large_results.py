@@ -1,15 +1,18 @@
 import itertools
 from collections import Counter
+from dataclasses import replace
 
+import dask.array
 import numpy as np
 import pytest
 import zarr
 from engine.subtotals import Subtotal, Wide
+from engine.test_faults import kill_one, striking
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import peakmeans as pm
-from peakmeans.engine import cache, memory
+from peakmeans.engine import cache, memory, progress
 from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join
 from peakmeans.engine.placement import along_tree
 from peakmeans.engine.task_graph import round_of
@@ -48,6 +51,16 @@ def test_workers_hold_one_copy_of_each_job(cluster, path):
     np.testing.assert_array_equal(first.values, second.values)
     assert set(Counter(process for process, _ in first.jobs).values()) == {1}
     assert second.jobs.isdisjoint(first.jobs)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_lost_worker_changes_no_bit_of_large_results(expendable, path, lazy):
+    data = pm.open_dataset(dask.array.from_zarr(path) + 1 if lazy else path).subset([0] * PARTITIONS)
+    expected = replace(data, local=True).reduce(Wide())
+    listener, plan = striking(("wide step", lambda: kill_one(expendable)))
+    with progress.watch(listener):
+        np.testing.assert_array_equal(data.reduce(Wide()).values, expected.values)
+    assert not plan
 
 
 def test_few_subtotals_wait_and_few_travel():

@@ -109,7 +109,7 @@ def round_of(
         in_order = sorted((min(batch.partitions), key) for key, batch in by_key.items())
         level = _halves(in_order, merged_in_place)
         # Merges first, and then batches from left to right. Dask's own order leaves many branches half done.
-        priorities = dict.fromkeys(tasks.keys() - inputs.keys(), 1.0)
+        priorities = {key: float(key not in inputs) for key in tasks}
         priorities |= {key: 1 - (first + 1) / spec.n_partitions for first, key in in_order}
         annotations["priority"] = priorities.get
     while len(level) > fan_in:
