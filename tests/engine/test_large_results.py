@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import peakmeans as pm
 from peakmeans.engine import cache, memory, progress
 from peakmeans.engine.batch import Batch, JobSpec, PartialResult, join
-from peakmeans.engine.placement import along_tree
+from peakmeans.engine.placement import Placement, along_tree
 from peakmeans.engine.task_graph import round_of
 
 PARTITIONS = 13
@@ -61,6 +61,15 @@ def test_a_lost_worker_changes_no_bit_of_large_results(expendable, path, lazy):
     with progress.watch(listener):
         np.testing.assert_array_equal(data.reduce(Wide()).values, expected.values)
     assert not plan
+
+
+def test_a_dropped_block_leaves_no_hole_among_large_results(path):
+    source = pm.open_dataset(path).source
+    placement = Placement(source, source.partitions, remote=True)
+    placement.learn(PartialResult(homes={0: ("a", True)}))
+    for _ in range(2):
+        [batch] = placement.batches(Wide(), [0], {"a": 1}, use_cache=True)
+        assert batch.partitions[0] is source.partitions[0]
 
 
 def test_few_subtotals_wait_and_few_travel():

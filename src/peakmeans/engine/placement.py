@@ -45,6 +45,7 @@ class Placement:
         self._moved: dict[str, list[int]] = {}
         self._known_workers: set[str] = set()
         self._waited = 0.0
+        self._largest_result = 0
         #: Sending such a partition means sending, or computing, the rows themselves.
         self._costly = bool(partitions[0].inputs) or (source.in_memory and remote)
         per_byte = SECONDS_PER_BYTE_OF_INPUT if self._costly else SECONDS_PER_BYTE_READ * (not source.in_memory)
@@ -61,15 +62,20 @@ class Placement:
         by_claim = {number: sizes[number] for number in sorted(numbers, key=lambda number: number not in held)}
         least = UNTIMED_TASKS if self.remote and not homes and not self.source.in_memory else 1
         longest = TASK_SECONDS if self._costly else task_seconds(sum(threads.values()))
+        large = job.result_bytes >= LARGE_RESULT_BYTES
+        # Blocks may be dropped to make room for large results. A partition that is then left out keeps every subtotal
+        # above it from merging, so it is sent along: always if that is cheap, and otherwise when the results grow.
+        may_be_dropped = large and (not self._costly or job.result_bytes > self._largest_result)
+        self._largest_result = max(self._largest_result, job.result_bytes)
         batches = []
         for worker, share in place(by_claim, threads, homes, staying).items():
             at_home = {number for number in share if homes.get(number) == worker}
             ready = at_home & held if use_cache else set()
             for group, is_ready in ((sorted(ready), True), ([n for n in share if n not in ready], False)):
                 rate = work if is_ready else work + self._read
-                bare = is_ready and (self.remote or self._costly)
+                bare = is_ready and (self.remote or self._costly) and not may_be_dropped
                 runs = cut(group, [sizes[n] * rate for n in group], threads[worker], least, longest)
-                for run in along_tree(runs) if job.result_bytes >= LARGE_RESULT_BYTES else runs:
+                for run in along_tree(runs) if large else runs:
                     partitions = {number: None if bare else self.partitions[number] for number in run}
                     pinned = is_ready and self._read > work
                     batches.append(
