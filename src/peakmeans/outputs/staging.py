@@ -1,7 +1,5 @@
 """Outputs that appear complete or not at all."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import errno
@@ -286,6 +284,8 @@ def _copy(stage: Location, target: Location, old_files: set[str]) -> None:
         with target.writing():
             for paths in reversed(_markers_last(old - {target.path} if stage.path in moves else old)):
                 fs.rm(paths)
+            if old and stage.path in moves and fs.isdir(target.path) and not fs.find(target.path):
+                fs.rm(target.path, recursive=True)  # Where folders are real, the emptied one is in the file's way.
             for paths in _markers_last(moves):
                 fs.copy(paths, [moves[path] for path in paths], on_error="raise")
     except BaseException as error:

@@ -1,13 +1,12 @@
 """A path or URL with its storage options: picklable, and safe to print."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import hashlib
 import io
 import os
 import posixpath
+import re
 import socket
 import stat
 import threading
@@ -19,6 +18,8 @@ from peakmeans.errors import InputError, PathNotFoundError, PeakmeansError, Read
 from peakmeans.sources.storage.secrets import LOG_MASK, USER_INFO, remember, scrub, without_credentials
 
 VERSION_FIELDS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation", "created")
+#: fsspec's words for a range that a web server ignored, and for one that it cut short.
+WRONG_RANGE = re.compile(r"support range requests|^bytes=.* bytes, expected")
 
 # fsspec's block cache marks a block as held before it has fetched it, so a second thread would read zeros.
 _block_cache_lock = threading.RLock()
@@ -129,6 +130,8 @@ class Location:
         def explain(error: Exception) -> Exception:
             if isinstance(error, FileNotFoundError):
                 return invisible(what or self.name)
+            if WRONG_RANGE.search(str(error)):
+                return no_ranges(what or self.name)
             return ReadError(f"Cannot read {what or self.name}: {_describe(error)}")
 
         return self._guarded(explain)
@@ -144,6 +147,8 @@ class Location:
         except MemoryError:
             raise
         except Exception as error:
+            while isinstance(error, ExceptionGroup):  # Zarr's concurrent reads fail as a group, which says nothing.
+                error = error.exceptions[0]
             _raise_alone(error if isinstance(error, PeakmeansError) else explain(error))
 
 
@@ -178,8 +183,8 @@ class RangedFile(io.BufferedIOBase):
         try:
             with self._lock:
                 content = self._file.read(wanted)
-        except ValueError as error:
-            if "range requests" in str(error):
+        except Exception as error:
+            if WRONG_RANGE.search(str(error)):
                 raise no_ranges(self._name) from None
             raise
         if len(content) != wanted:

@@ -1,10 +1,7 @@
 """Between Zarr's stores and our locations."""
 
-from __future__ import annotations
-
 import contextlib
 import posixpath
-import re
 from collections.abc import AsyncIterator
 from urllib.parse import unquote
 
@@ -17,8 +14,6 @@ from peakmeans.sources.internals.zarr import Wrapper, unwrapped
 from peakmeans.sources.storage.location import Location, no_ranges, unless_forbidden
 
 METADATA_FILES = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
-# A web server's index also links to its own sort orders, anchors and other pages.
-LINK_TO_FOLDER = re.compile(r"[^/?#:.][^/?#:]*/")
 
 
 class RemoteStore(Wrapper):
@@ -42,12 +37,15 @@ class RemoteStore(Wrapper):
                 raise no_ranges(self.location.name)
         return content
 
+    # A wrapper hands the chunks of a shard straight to the store inside. This one reads them through `get`.
+    get_ranges = Store.get_ranges  # type: ignore[assignment]
+
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         on_web, names = "http" in self.location.protocols, []
         with self.location.masking_logs(), unless_forbidden():
             names = [name async for name in self.wrapped.list_dir(prefix)]
         if on_web:
-            names = [unquote(name[:-1]) for name in names if LINK_TO_FOLDER.fullmatch(name)]
+            names = [unquote(name) for name in names if name not in METADATA_FILES]
         if on_web or not names:
             names += await self._consolidated_names(prefix.strip("/"))
         for name in dict.fromkeys(names):
@@ -78,7 +76,7 @@ def locate(node: Store | zarr.Array | zarr.Group) -> Location:
     node = unwrapped(node)
     if isinstance(node, LocalStore):
         return Location(node.root)
-    if isinstance(node, ZipStore):
+    if isinstance(node, ZipStore) and node.path is not None:
         return Location(node.path)
     if isinstance(node, FsspecStore):
         return Location.on(getattr(node.fs, "sync_fs", node.fs), node.path)
