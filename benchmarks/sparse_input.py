@@ -3,8 +3,6 @@
 The TF-IDF is of the Python files that are installed here, in documents of 40 or 200 lines.
 """
 
-from __future__ import annotations
-
 import itertools
 import sys
 import sysconfig

@@ -1,7 +1,5 @@
 """Checks of the values that users give as settings."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -36,7 +34,7 @@ def as_seed(random_state: Any) -> int:
         return int(random_state.randint(2**31))
     try:
         return int(np.random.default_rng(random_state).integers(2**63))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"random_state must be None, a whole number from 0, or a NumPy generator, not {random_state!r}."
         ) from None

@@ -1,7 +1,5 @@
 """Rows that are mostly zeros, as readers give them and kernels take them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -47,7 +47,7 @@ def cells(path):
 def test_csv_is_one_file_in_order_with_a_column_for_each_membership(tmp_path, model):
     frame = FRAME.assign(id=[f"{n:04}" for n in range(300)], membership_1="mine")
     model.write(pm.open_dataset(frame, keep=["membership_1"]), tmp_path / "out.csv", memberships=True)
-    found = pd.read_csv(tmp_path / "out.csv", dtype={"id": str}, float_precision="round_trip")
+    found = pd.read_csv(tmp_path / "out.csv", dtype={"id": str})
     assert found.id.tolist() == frame.id.tolist() and set(found.input_membership_1) == {"mine"}
     assert_array_equal(found.label, model.labels_)
     assert_array_equal(found[[f"membership_{n}" for n in range(3)]], model.predict_proba(FRAME))

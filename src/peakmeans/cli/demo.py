@@ -45,7 +45,7 @@ def demo(
     terminal.show(result, as_json, _lines)
 
 
-def _store_photo(place: "Location") -> None:
+def _store_photo(place: Location) -> None:
     import numpy as np
     import xarray as xr
     from sklearn.datasets import load_sample_image
@@ -58,7 +58,7 @@ def _store_photo(place: "Location") -> None:
     photo.to_zarr(store_at(place, read_only=False), encoding=encoding, consolidated=False)
 
 
-def _painted(labels: "Location", colours: Any) -> bytes:
+def _painted(labels: Location, colours: Any) -> bytes:
     """Each pixel in the colour of its centre."""
     import zarr
     from PIL import Image

@@ -65,7 +65,7 @@ class Reading:
     cache: Annotated[str, _text("SIZE", "Memory in each process for blocks kept between passes; 0 for none.")] = "auto"
     storage_options: StorageOptions = None
 
-    def open(self, data: str, remembered: "Selection | None" = None, categories: bool = False) -> "Dataset":
+    def open(self, data: str, remembered: Selection | None = None, categories: bool = False) -> Dataset:
         """`remembered` is how a model's data was read. `categories` also reads all of a table's text columns."""
         from peakmeans.engine.opening import cache_bytes, open_with
         from peakmeans.features.preparation import reading_options
@@ -85,7 +85,7 @@ class Reading:
         }
         return open_with(data, options | reading_options(remembered, categories), cache_bytes(self.cache))
 
-    def open_if_given(self, data: str | None) -> "Dataset | None":
+    def open_if_given(self, data: str | None) -> Dataset | None:
         if data is None and self != Reading():
             raise InputError("The options for reading need DATA. Give it, or leave them out.")
         return None if data is None else self.open(data)
@@ -96,7 +96,7 @@ class Reading:
 
         return values.storage_options(self.storage_options) if may_share_options(data, path) else {}
 
-    def locate(self, path: str, data: str) -> "Location":
+    def locate(self, path: str, data: str) -> Location:
         from peakmeans.sources.storage.location import Location
 
         return Location(path, self.storage_for(path, data))
@@ -137,7 +137,7 @@ class Modelling:
     reg_covar: Annotated[float | None, _text("NUMBER", "Added to a mixture's variances; 1e-6 by default.")] = None
     random_state: Annotated[int | None, _text("N", "Makes the result repeatable.", "--seed", "--random-state")] = None
 
-    def estimator(self, n_clusters: int, data: str, reading: Reading) -> "Clusterer":
+    def estimator(self, n_clusters: int, data: str, reading: Reading) -> Clusterer:
         from peakmeans.estimators.base import checked_method
 
         def parse(name: str, text: Any) -> Any:
@@ -158,7 +158,7 @@ class Modelling:
         checked_method(model.set_params(**{name: parse(name, text) for name, text in given.items()}))
         return model
 
-    def initial_model(self, reading: Reading, data: str) -> "Location | None":
+    def initial_model(self, reading: Reading, data: str) -> Location | None:
         """The model file or result folder that --init names, if it names one."""
         from peakmeans.outputs.model_file import model_file_at
 
@@ -171,7 +171,7 @@ class Modelling:
             is_model = place.basename.endswith(".pkm") or (unnamed and place.fs.head(place.path, 4) == b"PK\3\4")
         return place if is_model else None
 
-    def open(self, reading: Reading, data: str) -> "Dataset":
+    def open(self, reading: Reading, data: str) -> Dataset:
         """The data, read as that of the model which --init names was."""
         from peakmeans.outputs.model_file import read_model
 
@@ -260,7 +260,7 @@ class Labelling:
         if self.partition_by_label and self.format not in (None, "parquet"):
             raise InputError("--partition-by-label needs --format parquet.")
 
-    def check_for(self, estimator: "Clusterer") -> None:
+    def check_for(self, estimator: Clusterer) -> None:
         """Call it before the fit, which would otherwise be lost."""
         if self.typicalities and not estimator.method.model.has_typicalities:
             raise InputError(f"--typicalities does not apply to {estimator.method.model.title}. Add --method pfcm.")

@@ -30,10 +30,10 @@ class Saving:
         self,
         reading: Reading,
         data: str,
-        inputs: Iterable["Location"],
+        inputs: Iterable[Location],
         labelling: Labelling | None = None,
         checkpoint: str | None = None,
-    ) -> "Outputs":
+    ) -> Outputs:
         from peakmeans.outputs.staging import check_target
 
         folder, report = (None if path is None else reading.locate(path, data) for path in (self.out, self.report))
@@ -59,13 +59,13 @@ class Saving:
 
 @dataclass(frozen=True)
 class Outputs:
-    folder: "Location | None"
-    report: "Location | None"
+    folder: Location | None
+    report: Location | None
     overwrite: bool
     kind: str = "results"
 
     @contextlib.contextmanager
-    def filling(self, result: dict[str, Any]) -> Iterator["ResultFolder"]:
+    def filling(self, result: dict[str, Any]) -> Iterator[ResultFolder]:
         """The staged folder. It gets `result` as its summary, and `result` gets the paths of its files."""
         from peakmeans.outputs.ownership import SUMMARY
         from peakmeans.outputs.staging import staged
@@ -78,7 +78,7 @@ class Outputs:
                 "summary", SUMMARY, to_json({key: result[key] for key in result if key != "outputs"}).encode() + b"\n"
             )
 
-    def write_report(self, subject: Any, dataset: "Dataset", result: dict[str, Any]) -> None:
+    def write_report(self, subject: Any, dataset: Dataset, result: dict[str, Any]) -> None:
         """Call it last: the page may lie in the folder."""
         if self.report:
             from peakmeans.experiments.report import write_report
@@ -89,11 +89,11 @@ class Outputs:
 
 @dataclass(frozen=True)
 class ResultFolder:
-    place: "Location"
+    place: Location
     #: Where each file will be, by its role.
     names: dict[str, str]
 
-    def file(self, role: str, name: str) -> "Location":
+    def file(self, role: str, name: str) -> Location:
         self.names[role] = (self.place / name).name
         return self.place / name
 
@@ -102,7 +102,7 @@ class ResultFolder:
             self.place.make_folder()
             self.place.fs.pipe_file(self.file(role, name).path, content)
 
-    def put_model(self, model: Any, data: "Dataset", labelling: Labelling) -> None:
+    def put_model(self, model: Any, data: Dataset, labelling: Labelling) -> None:
         from peakmeans.outputs.ownership import MODEL
 
         suffix = check_labelling(data, labelling, model.model_.n_clusters).suffixes[0]
@@ -115,7 +115,7 @@ class ResultFolder:
         self.put(role, f"{role}.csv", csv_bytes(frame))
 
 
-def check_labelling(data: "Dataset", labelling: Labelling, n_clusters: int) -> Format:
+def check_labelling(data: Dataset, labelling: Labelling, n_clusters: int) -> Format:
     """The format of the labels. Call it before a fit too, so that the fit is not lost to an unsuitable option."""
     from peakmeans.outputs.labeller import check_nearest
     from peakmeans.outputs.smoothing import smoothing_radii
@@ -133,7 +133,7 @@ class _OnlyTrying(Exception):
     pass
 
 
-def check_writable(target: "Location", kind: str, overwrite: bool, inputs: Iterable["Location"] = ()) -> None:
+def check_writable(target: Location, kind: str, overwrite: bool, inputs: Iterable[Location] = ()) -> None:
     """Try the place now, so that hours of work are not lost to it."""
     from peakmeans.outputs.staging import staged
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MOST_FEATURES, MOST_CLUSTERS = 8, 32
 
 
-def of_data(source: "Source") -> dict[str, Any]:
+def of_data(source: Source) -> dict[str, Any]:
     return {
         "data": source.name,
         "n_rows": source.n_rows,
@@ -23,7 +23,7 @@ def of_data(source: "Source") -> dict[str, Any]:
     }
 
 
-def of_modelled_data(model: Any, source: "Source") -> dict[str, Any]:
+def of_modelled_data(model: Any, source: Source) -> dict[str, Any]:
     """With the model's features, which are not the columns if it prepares them."""
     from peakmeans.outputs.html import ignored_names
 
@@ -43,7 +43,7 @@ def of_model(model: Any) -> dict[str, Any]:
     }
 
 
-def of_fit(model: Any, source: "Source") -> dict[str, Any]:
+def of_fit(model: Any, source: Source) -> dict[str, Any]:
     from peakmeans.outputs.html import distinctive_features, missing_counts
 
     result = of_modelled_data(model, source)

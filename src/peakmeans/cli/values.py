@@ -90,7 +90,7 @@ def storage_options(texts: Sequence[str] | None) -> dict[str, Any]:
                 # Digits stay text, since a key may be all digits.
                 is_json = value.startswith("{") or value.lower() in ("true", "false")
                 options[key] = json.loads(value if "{" in value else value.lower()) if is_json else value
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             # The text is not repeated, since it may be a secret.
             raise InputError("--storage-options takes KEY=VALUE or a JSON object.") from None
     return options
@@ -126,7 +126,7 @@ def matrix(text: str, options: dict[str, Any]) -> Any:
     if text.startswith("["):
         try:
             return np.array(json.loads(text), np.float64)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(f"{text[:60]} is not a JSON array of rows, such as [[1,2],[3,4]].") from None
     source = open_source(text, storage_options=options)
     if source.n_rows * source.n_features > MAX_CENTER_VALUES:

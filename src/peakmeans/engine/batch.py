@@ -1,7 +1,5 @@
 """A task: a batch of partitions, merged as far as the fixed tree allows."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field

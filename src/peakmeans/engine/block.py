@@ -1,7 +1,5 @@
 """Blocks: rows made ready for the kernels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """What a process keeps for a fit between passes. All of it can be recomputed: losing it costs time only."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Running batches on a `distributed` cluster."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """Reaching a cluster, or starting one on this machine."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os
@@ -132,7 +130,7 @@ def _address_in(path: Path) -> str:
     while True:
         try:
             return str(json.loads(path.read_bytes())["address"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             if time.monotonic() > deadline:
                 raise ClusterError(
                     f"No scheduler wrote its address to {path} within {wait:g} s. "

@@ -1,7 +1,5 @@
 """A dataset: a source's partitions, and the means to work on them."""
 
-from __future__ import annotations
-
 import copy
 import math
 import uuid
@@ -9,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -24,8 +22,6 @@ from peakmeans.sources.arrays.sparse import SparseSource
 from peakmeans.sources.base import Partition, Source
 from peakmeans.sources.weights import with_weights
 from peakmeans.sparse_rows import is_sparse
-
-S = TypeVar("S")
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,7 +98,7 @@ class Dataset:
         source.partitions = [self.source.partitions[number] for number in numbers]
         return Dataset(source, self.cache, self.view, self.local)
 
-    def reduce(self, job: Job[S]) -> S:
+    def reduce[S](self, job: Job[S]) -> S:
         """Run a job over every partition and merge the results."""
         return self._reduce(job, self.source.partitions, self._session)
 
@@ -133,7 +129,7 @@ class Dataset:
         chunks = (*self.source.grid, *((length,) for length in tail))
         return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
-    def _reduce(self, job: Job[S], partitions: Sequence[Partition], session: Session | None) -> S:
+    def _reduce[S](self, job: Job[S], partitions: Sequence[Partition], session: Session | None) -> S:
         block_format = BlockFormat(self.source.shape, self.source.dtype, self.view, self.source.nonzeros is not None)
         spec = JobSpec(job, block_format, len(partitions))
         if session is not None:

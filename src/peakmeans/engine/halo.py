@@ -4,8 +4,6 @@ A task for each partition keeps its rim, which its neighbours take as an input. 
 each neighbour whole would read it up to 27 times.
 """
 
-from __future__ import annotations
-
 import itertools
 import uuid
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -53,7 +51,7 @@ class HaloSource(Source):
         self._whole = tuple(slice(0, length) for length in inner.shape)
         self._ends = [np.cumsum(lengths) for lengths in inner.grid]
         self._cells = list(np.ndindex(*map(len, inner.grid)))
-        self.partitions = list(map(self._partition, self._cells, inner.partitions))
+        self.partitions = list(map(self._partition, self._cells, inner.partitions, strict=True))
 
     def _partition(self, cell: tuple[int, ...], inner: Partition) -> HaloPartition:
         outer = widened(inner.region, self.radii, self._whole)

@@ -1,13 +1,11 @@
 """The work that a dataset can reduce, and how that work sees a partition."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +13,6 @@ from peakmeans.engine.block import Block, View, needs_dense, prepare, unmapped
 from peakmeans.engine.cache import Cache, CachedPartition
 from peakmeans.engine.memory import BLOCKS, Memo
 from peakmeans.sources.base import Partition, Rows
-
-S = TypeVar("S")
 
 #: From this size, results are merged two at a time and as early as the tree allows.
 LARGE_RESULT_BYTES = 2**22
@@ -117,7 +113,7 @@ class Visit:
         return self.cache.borrows and isinstance(original, np.ndarray) and np.may_share_memory(original, block.values)
 
 
-class Job(ABC, Generic[S]):
+class Job[S](ABC):
     """Work on each partition, with results that merge. It is pickled to workers, and a visit may be repeated."""
 
     #: Shown in progress bars and on the Dask dashboard.
@@ -137,7 +133,7 @@ class Job(ABC, Generic[S]):
         """Join the results of neighbouring runs of partitions. It must not change its arguments."""
 
 
-class Statistic(Job[S]):
+class Statistic[S](Job[S]):
     """A summary of blocks whose size does not grow with the rows."""
 
     @abstractmethod

@@ -1,7 +1,5 @@
 """Counting the bytes that fits keep in this process, and the memos that statistics keep within that count."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Hashable

@@ -1,7 +1,5 @@
 """What runs on a cluster's workers: the tasks, and each fit's cache."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import itertools

@@ -1,7 +1,5 @@
 """From whatever the user has to a dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -118,6 +116,6 @@ def cache_bytes(cache: int | str) -> int | None:
     try:
         if (nbytes := parse_bytes(cache)) >= 0:
             return nbytes
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         pass
     raise InputError(f"cache={cache!r} is not a size. Give bytes, a size such as '2GB', 'auto', or 0.")

@@ -1,7 +1,5 @@
 """Which worker takes which partitions, and in which tasks. None of this affects a result."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import Counter

@@ -3,19 +3,16 @@
 A plan reads as a plain loop, and any number of them can share each pass over the data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from peakmeans.engine.dataset import Dataset
 from peakmeans.engine.job import Statistic, Together
 
-T = TypeVar("T")
-Plan = Generator[Statistic[Any], Any, T]
+type Plan[T] = Generator[Statistic[Any], Any, T]
 
 
-def run(data: Dataset, plan: Plan[T]) -> T:
+def run[T](data: Dataset, plan: Plan[T]) -> T:
     with data.session() as live:
         try:
             statistic = next(plan)
@@ -25,7 +22,7 @@ def run(data: Dataset, plan: Plan[T]) -> T:
             return stop.value
 
 
-def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+def together[T](plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     """Advance the plans side by side. A pass is made only once none can go on without one."""
     results: list[Any] = [None] * len(plans)
     waiting: dict[int, Statistic[Any]] = {}

@@ -1,7 +1,5 @@
 """How the engine tells a caller what it is doing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

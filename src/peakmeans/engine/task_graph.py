@@ -1,7 +1,5 @@
 """One round as a Dask graph: a task for each batch, and a tree of merges above them."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import re

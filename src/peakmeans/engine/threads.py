@@ -1,7 +1,5 @@
 """Running batches in this process, on Dask's local scheduler."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The workers of a `distributed` cluster: which a fit may use, and its lease on their caches."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import contextlib

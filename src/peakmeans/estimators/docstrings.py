@@ -1,19 +1,14 @@
 """Parameters and attributes are documented once, in the class that introduces them."""
 
-from __future__ import annotations
-
 import inspect
 import re
-from typing import TypeVar
-
-T = TypeVar("T", bound=type)
 
 #: A numpydoc section's heading, and then its entries: a line "name : type" with an indented description.
 SECTION = r"^{title}\n-+\n((?:.+\n)*)"
 ENTRY = re.compile(r"^((\w+) : .*\n(?: .*\n)+)", re.MULTILINE)
 
 
-def inherit_docs(kind: T) -> T:
+def inherit_docs[T: type](kind: T) -> T:
     """Add the parents' entries to the Parameters and Attributes sections, which the class's docstring must have.
 
     Parameters follow the order of the signature. The class's own entry for a name replaces a parent's.

@@ -1,7 +1,5 @@
 """What the estimators with covariances share."""
 
-from __future__ import annotations
-
 from peakmeans.estimators.soft import SoftClusterer
 
 

@@ -1,7 +1,5 @@
 """The Gustafson-Kessel estimator."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any

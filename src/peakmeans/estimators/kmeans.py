@@ -1,7 +1,5 @@
 """The K-means estimator."""
 
-from __future__ import annotations
-
 from peakmeans.estimators.base import Clusterer
 from peakmeans.estimators.docstrings import inherit_docs
 from peakmeans.methods.kmeans.method import KMeansMethod

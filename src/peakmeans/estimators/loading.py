@@ -1,10 +1,8 @@
 """Estimators from model files."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from peakmeans.errors import InputError
 from peakmeans.estimators import class_path, estimator_class
@@ -12,11 +10,9 @@ from peakmeans.estimators.base import Clusterer
 from peakmeans.outputs.archive import Place, parsing
 from peakmeans.outputs.model_file import KIND, SavedModel, read_model
 
-C = TypeVar("C", bound=Clusterer)
-
 
 @overload
-def load(path: Place, *, estimator: type[C], storage_options: Mapping[str, Any] | None = None) -> C: ...
+def load[C: Clusterer](path: Place, *, estimator: type[C], storage_options: Mapping[str, Any] | None = None) -> C: ...
 @overload
 def load(path: Place, *, estimator: None = None, storage_options: Mapping[str, Any] | None = None) -> Clusterer: ...
 def load(

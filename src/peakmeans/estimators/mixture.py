@@ -1,7 +1,5 @@
 """The Gaussian mixture estimator."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any, Self, cast

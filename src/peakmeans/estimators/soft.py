@@ -1,7 +1,5 @@
 """What the estimators with memberships between 0 and 1 share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn.utils import ClassifierTags

@@ -1,7 +1,5 @@
 """What a value of `init` stands for, and a start on its own for use with any library."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

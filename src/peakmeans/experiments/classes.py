@@ -1,7 +1,5 @@
 """Known classes beside the data, and the error index of a clustering against them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass

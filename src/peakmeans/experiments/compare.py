@@ -1,7 +1,5 @@
 """The papers' protocol for comparing starts: each start, each number of clusters, repeated, on the textbook loops."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import time

@@ -4,8 +4,6 @@ A search can end in a worse optimum at one k than at a smaller one. The smaller 
 worse, so it replaces any that is: first on the sample, where that is free, and then on all rows.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

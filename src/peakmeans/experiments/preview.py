@@ -1,7 +1,5 @@
 """A first look at data of any size."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From measured costs to a cluster that was not measured."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -3,8 +3,6 @@
 Workers import this file while they are timed, so it is kept apart from `scaling` and its slow imports.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

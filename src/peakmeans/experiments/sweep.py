@@ -1,7 +1,5 @@
 """Fitting a range of k in shared passes, and choosing among them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice

@@ -1,7 +1,5 @@
 """Data with known classes: in memory, or of any size straight to storage."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The visual workbench: a page on which to draw or open data, place the starts, and watch a fit converge."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 import webbrowser

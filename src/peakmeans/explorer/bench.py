@@ -3,8 +3,6 @@
 Only the server's thread changes it.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace

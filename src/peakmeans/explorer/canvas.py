@@ -1,7 +1,5 @@
 """The picture: rows, shading, starts, trails, centres and ellipses."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

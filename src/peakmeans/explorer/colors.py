@@ -1,7 +1,5 @@
 """The colours of classes and clusters."""
 
-from __future__ import annotations
-
 from bokeh.colors import RGB
 from bokeh.palettes import Category10_10, Category20_20
 

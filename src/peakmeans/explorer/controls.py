@@ -1,7 +1,5 @@
 """The left panel: which data, and how to fit it."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

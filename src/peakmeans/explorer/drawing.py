@@ -1,7 +1,5 @@
 """Data made with the mouse."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass, field, replace

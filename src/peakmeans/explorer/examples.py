@@ -1,7 +1,5 @@
 """Data to try the workbench on. Each example has known classes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_uppercase

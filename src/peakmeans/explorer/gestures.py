@@ -1,7 +1,5 @@
 """What the mouse does on the picture."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 import numpy as np
@@ -113,7 +111,7 @@ class Gestures:
         spans = np.ones(centers.shape[1]) if preview is None else preview.high - preview.low
         digits = np.where(spans > 0, 4 - np.floor(np.log10(np.where(spans > 0, spans, 1))), 17).astype(int).tolist()
         self._hold_still()
-        self.bench.place(np.array([list(map(round, center, digits)) for center in centers.tolist()]))
+        self.bench.place(np.array([list(map(round, center, digits, strict=False)) for center in centers.tolist()]))
 
     def _start_near(self, at: NDArray) -> int | None:
         assert self.bench.start is not None

@@ -1,7 +1,5 @@
 """What to open and how: as arguments, and as the text in the page's boxes."""
 
-from __future__ import annotations
-
 import csv
 import inspect
 import io

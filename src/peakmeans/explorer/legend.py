@@ -1,7 +1,5 @@
 """The line that says what the picture's colours and marks mean."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from peakmeans.explorer.canvas import Canvas

@@ -1,7 +1,5 @@
 """One browser tab: its panels, kept in step with the bench."""
 
-from __future__ import annotations
-
 from importlib.resources import files
 
 from bokeh.document import Document

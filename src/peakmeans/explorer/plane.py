@@ -1,7 +1,5 @@
 """The two axes on show, and the way between them and the data's features."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

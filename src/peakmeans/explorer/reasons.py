@@ -1,7 +1,5 @@
 """Why a start chose its points: the frequency polygons with InoFrep's peaks, and ElAgha's grid."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -123,7 +121,7 @@ class Reasons:
         text = f"ElAgha cuts each feature's range into {k}, and draws each start (◇) near the diagonal"
         if any(axis.feature is None for axis in plane.axes):
             return text + ". Choose two features as axes to see the grid."
-        cuts, cell = np.linspace(low, high, k + 1), (high - low) / k
+        cuts, cell = np.linspace(low, high, k + 1).reshape(-1, 2), (high - low) / k
         xs, ys = cuts.T.tolist()
         across, up = [xs[0], xs[-1]], [ys[0], ys[-1]]
         fill(self._grid, xs=[[x, x] for x in xs] + [across] * len(ys), ys=[up] * len(xs) + [[y, y] for y in ys])

@@ -1,7 +1,5 @@
 """The Python and the command that repeat a run."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from typing import Any

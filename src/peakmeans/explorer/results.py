@@ -1,7 +1,5 @@
 """The right panel: the run's figures and clusters, the earlier runs, and the means to keep or repeat one."""
 
-from __future__ import annotations
-
 from bokeh.events import ValueSubmit
 from bokeh.models import CustomJS, RadioButtonGroup, TextInput
 

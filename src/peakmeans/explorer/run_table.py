@@ -1,7 +1,5 @@
 """The table of the runs on the present data."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The web server. The page reads and writes the user's files, so it answers nobody else."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import secrets

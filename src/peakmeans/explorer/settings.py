@@ -1,7 +1,5 @@
 """The settings of a fit as the user typed them, and the estimator that they stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The middle of the page: the tools, the picture, and the controls that run or step."""
 
-from __future__ import annotations
-
 import base64
 from typing import Any
 

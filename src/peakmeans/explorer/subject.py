@@ -1,7 +1,5 @@
 """The data on the bench, with the runs that were made on it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """How the user looks at the data. It is part of the bench, so that it outlasts a tab."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from peakmeans.explorer.plane import axes_of

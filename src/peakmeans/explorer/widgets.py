@@ -1,7 +1,5 @@
 """Bokeh's widgets in the page's style."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from html import escape
 from importlib.resources import files

@@ -1,7 +1,5 @@
 """Long work, kept off the server's thread so that the page stays responsive."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import logging

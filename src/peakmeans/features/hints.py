@@ -1,7 +1,5 @@
 """Advice on a fit's data. An argument in backticks is one that the command line shows as its own option."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

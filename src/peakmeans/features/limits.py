@@ -1,7 +1,5 @@
 """The limits on a problem's size."""
 
-from __future__ import annotations
-
 from peakmeans.errors import InputError
 from peakmeans.sources.base import Source
 from peakmeans.sources.layout import MAX_PARTITIONS as MAX_PARTITIONS

@@ -1,7 +1,5 @@
 """Putting given centres, feature weights and norm matrices in the order of the data's features."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -55,7 +53,7 @@ def prepared_centers(centers: Any, features: Selection, own: Selection | None = 
         centers = _with_shares(centers.to_pandas() if hasattr(centers, "to_pandas") else centers, preparation, own)
     try:
         points = np.asarray(centers, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return centers
     fits = points.shape[1:] == (features.n_features,) and np.isfinite(points).all()
     return preparation.apply(points, clip=True) if fits else points
@@ -82,7 +80,7 @@ def _with_shares(centers: Any, preparation: Preparation, own: Selection | None) 
         return np.column_stack([*columns, *shares])
     except InputError:
         raise
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return centers
 
 

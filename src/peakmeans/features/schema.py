@@ -1,7 +1,5 @@
 """The schema: what a model knows of its data, and by which it reads every later input."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Metrics. Each is the Euclidean distance after a map of the rows, so the kernels know only that one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -194,7 +192,7 @@ def feature_weights(metric: Any, d: int, names: tuple[str, ...] | None) -> NDArr
     """A vector given as the metric, once checked."""
     try:
         weights = np.asarray(metric, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("The weights in `metric` must be numbers, one for each feature.") from None
     if len(weights) != d:
         raise InputError(f"`metric` has {len(weights):,} weights, and the data has {d:,} features. Give one for each.")
@@ -212,6 +210,6 @@ def _norm_factor(metric: Any, d: int) -> NDArray:
         matrix = np.asarray(metric, np.float64)
         if matrix.shape == (d, d) and np.abs(matrix - matrix.T).max() <= 1e-8 * np.abs(matrix).max():
             return np.linalg.cholesky(matrix)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"A norm matrix for this data must be {d} × {d}, symmetric and positive definite.")

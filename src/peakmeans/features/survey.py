@@ -1,7 +1,5 @@
 """The first pass: everything that starts and stopping rules need to know about the data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -3,8 +3,6 @@
 The first pass is not kept: making it again shows whether the data is the same.
 """
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import hashlib

@@ -1,7 +1,5 @@
 """Fitting one method for any number of values of k, with their restarts, in shared passes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

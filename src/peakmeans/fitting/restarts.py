@@ -1,7 +1,5 @@
 """Taking a restart from its initial centres to its end, for any method."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any

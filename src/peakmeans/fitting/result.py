@@ -1,7 +1,5 @@
 """What a finished restart gives: the model, and the record of its fit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

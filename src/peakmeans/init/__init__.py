@@ -1,7 +1,5 @@
 """Ways to choose starting centres."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from peakmeans.errors import InputError

@@ -1,7 +1,5 @@
 """Al-Daoud's start (2005): the median rows of equal groups along the feature of largest variance."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

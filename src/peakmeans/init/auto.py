@@ -1,7 +1,5 @@
 """The default start: the best K-means centres that a search on the sample finds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """How many bins a frequency polygon has, and where their round edges lie."""
 
-from __future__ import annotations
-
 import math
 from numbers import Integral
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """ElAgha's start (El Agha and Ashour 2012): random points near the diagonal of the data's bounding box."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

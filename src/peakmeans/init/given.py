@@ -1,7 +1,5 @@
 """Centres that the user supplies."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +38,7 @@ class Given(Start):
         matched = matched_centers(self.centers, survey.data.source.selection)
         try:
             centers = np.array(matched, np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"init={self.centers!r} is neither a start's name nor an array of centres.") from None
         for request in requests:
             if centers.shape != (shape := (request.n_clusters, survey.data.source.n_features)):

@@ -1,7 +1,5 @@
 """The grid-block start: the means of the fullest cells of a grid that are not neighbours."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

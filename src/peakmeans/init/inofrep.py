@@ -1,7 +1,5 @@
 """InoFrep (Cebeci and Cebeci 2020): the rows nearest the peaks of the frequency polygon that has most."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

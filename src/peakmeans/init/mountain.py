@@ -1,7 +1,5 @@
 """The mountain method (Yager and Filev 1994) as a start: the nodes of a grid with most rows near them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """k-means|| (Bahmani, Moseley, Vattani, Kumar and Vassilvitskii 2012), on all rows."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass

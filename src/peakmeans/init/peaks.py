@@ -1,7 +1,5 @@
 """The peak finder of the InoFrep paper (Cebeci and Cebeci 2020, algorithm 1)."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Greedy k-means++ (Arthur and Vassilvitskii), on the sample."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Frequency polygons of every feature, from one pass."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

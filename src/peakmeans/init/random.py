@@ -1,7 +1,5 @@
 """Random rows: the InoFrep paper's Irand, and what completes any start that falls short."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

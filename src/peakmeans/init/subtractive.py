@@ -1,7 +1,5 @@
 """Subtractive clustering (Chiu 1994) as a start: the rows with most others near them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

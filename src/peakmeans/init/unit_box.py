@@ -1,7 +1,5 @@
 """What the starts that seek dense places share: features scaled to [0, 1], and potentials from sampled rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real

@@ -1,7 +1,5 @@
 """Adding labelled rows to their centres' sums, in float64."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

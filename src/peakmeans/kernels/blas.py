@@ -1,7 +1,5 @@
 """Matrix products on one thread, so that only the engine creates parallelism and the bits never vary."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Centres, and which kernel to use with them. This is the face that the layers above use."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import reduce

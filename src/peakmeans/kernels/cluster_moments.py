@@ -1,7 +1,5 @@
 """The moments of each feature in each cluster, from rows that may have gaps."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """How kernels are compiled and kept on disk. Every use of Numba's private names is here."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 from collections.abc import Callable

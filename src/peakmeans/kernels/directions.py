@@ -3,8 +3,6 @@
 Vectors are the rows of float64 arrays, padded with zeros to a multiple of eight features.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Clusters that each have their own norm. This is the face of `elliptical.py` that the layers above use."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterator
@@ -66,7 +64,7 @@ class Ellipsoids:
             found, labels = self.sums(np.empty((0, values.shape[1])), None, scatter, label)
             for rows, dense in _dense_pieces(values):
                 more, theirs = self.sums(dense, None if weights is None else weights[rows], scatter, label)
-                found, labels = Scatters(*map(operator.add, found, more)), np.append(labels, theirs)
+                found, labels = Scatters(*map(operator.add, found, more, strict=True)), np.append(labels, theirs)
             return found, labels
         values, (k, d) = self._widened(frozen(values)), self.centers.shape
         # Scaled to at most 1, weights of any size suit float32.

@@ -5,8 +5,6 @@ factors and sums are padded with zeros to a multiple of four features. Where m i
 density; otherwise they are the squared distances of fuzzy c-means.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sums of the rows' squared distances, by which the search chooses its swaps and compares its optima."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

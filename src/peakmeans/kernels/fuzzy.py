@@ -1,7 +1,5 @@
 """The fuzzy c-means loops that work on differences, and so suit any data."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

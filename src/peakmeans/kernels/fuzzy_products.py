@@ -4,8 +4,6 @@ With x and v measured from a common origin, ‖x − v‖² = ‖x‖² + ‖v�
 Each loses digits as ‖x − v‖ falls below ‖x‖, so rows where it would are left for `fuzzy.py`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ features (Hathaway and Bezdek 2001). The other kernels measure it when their arg
 compiles each case apart, so complete rows pay nothing.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Greedy choice among candidates for centres, from each row's distances to a few of them."""
 
-from __future__ import annotations
-
 import heapq
 from typing import Any
 

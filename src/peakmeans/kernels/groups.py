@@ -5,8 +5,6 @@ Rows and centres are rounded to one grid, where squared distances are exact inte
 centre it was would cost more than the distance. Exact distances have the same bits as those of `nearest.py`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

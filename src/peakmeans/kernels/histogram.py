@@ -1,7 +1,5 @@
 """Counting values in the cells of a grid, and rows between splitters."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Centres in the forms in which the kernels read them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

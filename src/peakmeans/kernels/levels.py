@@ -1,7 +1,5 @@
 """Counting the levels of text in each cluster, straight from Arrow's buffers."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Sums of the rows that join and leave clusters, and the centres that follow from them, in float64."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

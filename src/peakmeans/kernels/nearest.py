@@ -1,7 +1,5 @@
 """The K-means loops for few features or few centres, which measure every distance."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The loops of preparation: the range of each column, and stored rows as features in one sweep."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ There is a loop for each way of finding the one nearest centre, and it measures 
 Those that screen first take the n-th least of some upper bounds, and then measure whatever may lie within it.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Centres rounded to int16, and their principal components: the face of the shortlist kernels."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One-read loops over a block: its magnitude, its moments, its rows' random draws, and simple transforms."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ length LENGTH, which bounds the error of x·v by `slack` ‖x‖ ‖v‖. Where 
 nearest, those get an exact distance.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Greedy k-means++."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Many steps of K-means or FCM in one call, for rows so few that the Python between steps would cost more than they."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -7,8 +7,6 @@ uᵢ = tᵢ / S where S = Σ tᵢ. So uᵢᵐ = tᵢ rᵢ S⁻ᵐ, and the row a
 A strip is up to TILES tiles side by side. Its arrays have a row for each feature or centre, `strip_step` apart.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ products in a few principal components, and are then put in order by products in
 exact, but all of it gives the same bits on any CPU.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ A squared distance is expanded as ‖x‖² − 2 x·v + ‖v‖². The centres 
 meets a vector of centres. Where the expansion would lose over four bits, the distance is measured again on differences.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

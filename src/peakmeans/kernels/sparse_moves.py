@@ -3,8 +3,6 @@
 A cluster is kept as the weighted sum S of its rows, so a move changes only as many values as the row stores.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

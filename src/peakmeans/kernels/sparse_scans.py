@@ -1,7 +1,5 @@
 """What `scans.py` does, for sparse rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Tiles: a wide vector's worth of rows, transposed so that each feature is one vector."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -7,8 +7,6 @@ nothing overflows however near η is to 1.
 The other kernels take these steps when their argument `typical` is not None. Numba compiles each case apart.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The loops behind the validity indices."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How much work the default fuzzy fit may do. It is counted, never timed, so that a seed gives one result."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 #: Turning a distance into a membership costs about this many multiply-adds, and the Python around a step this many.

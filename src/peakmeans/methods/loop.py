@@ -1,7 +1,5 @@
 """The one iteration loop, for all rows and for the sample."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field

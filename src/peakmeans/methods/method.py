@@ -1,7 +1,5 @@
 """A method as the fitting code knows it: a few named steps."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

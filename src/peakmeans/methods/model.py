@@ -1,7 +1,5 @@
 """A fitted model: a schema and a method's parameters. Everything after the fit works from this alone."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace

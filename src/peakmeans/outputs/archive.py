@@ -4,8 +4,6 @@ It is an uncompressed ZIP file, whose checksums show damage. `manifest.json` hol
 each array is an `.npy` member.
 """
 
-from __future__ import annotations
-
 import contextlib
 import io
 import json

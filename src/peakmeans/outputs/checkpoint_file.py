@@ -1,7 +1,5 @@
 """A checkpoint's file, in each version of its format."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager
 from typing import Any
 

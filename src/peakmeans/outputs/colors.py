@@ -1,7 +1,5 @@
 """The colour of each cluster, the same in figures and in maps."""
 
-from __future__ import annotations
-
 import colorsys
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Labels as one CSV file. Each partition becomes text on a worker, and the client joins the parts."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Iterable
@@ -44,7 +42,7 @@ class CsvWriter(Writer):
     def write(self, number: int, region: Region, stream: Iterable[Labelled]) -> None:
         with self.scratch.writing(), self.scratch.fs.open((self.scratch / str(number)).path, "wb") as file:
             for piece, table in enumerate(self.columns.tables(region, map(self._flat, stream))):
-                cells = list(map(_cells, table.column_names, table.columns))
+                cells = list(map(_cells, table.column_names, table.columns, strict=True))
                 options = pyarrow.csv.WriteOptions(include_header=number == piece == 0, batch_size=2**14)
                 pyarrow.csv.write_csv(pa.table(cells, list(map(as_text, table.column_names))), file, options)
 

@@ -1,7 +1,5 @@
 """Labels as a GeoTIFF with a colour table, and each other field in a GeoTIFF beside it. Tiles give a folder."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import zlib

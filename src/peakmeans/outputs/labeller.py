@@ -1,7 +1,5 @@
 """A model's results for rows as they are stored: for `predict` and its kin, and for every writer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Labelling every row of a dataset straight to storage."""
 
-from __future__ import annotations
-
 import os
 import socket
 import warnings

@@ -1,7 +1,5 @@
 """What a model file holds, in each version of its format."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import fields
 from numbers import Integral, Real

@@ -1,7 +1,5 @@
 """Labels as one NetCDF-4 file. HDF5 allows one writer, so the client fills it from the spool, a chunk at a time."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -73,7 +71,9 @@ class NetcdfWriter(Writer):
                     if dim not in file.dimensions:
                         file.dimensions[dim] = length
                 variables = self._create_variables(file, dims, chunks, attrs)
-                for window in itertools.product(*map(cuts, (slice(0, length) for length in source.shape), chunks)):
+                for window in itertools.product(
+                    *map(cuts, (slice(0, length) for length in source.shape), chunks, strict=False)
+                ):
                     for name, values in self.spool.read(window).items():
                         ordered = values if values.ndim == len(dims) else np.moveaxis(values, -1, 0)
                         variables[name][..., *window] = ordered

@@ -1,7 +1,5 @@
 """Whether an output would be, hold or lie inside an input, under any of its names."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import posixpath

@@ -4,8 +4,6 @@ An output is known by the marker in it and by its layout. A file whose format ha
 is known by its receipt: a hidden file beside it that holds its checksum.
 """
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import glob

@@ -1,7 +1,5 @@
 """Labels as a folder of Parquet files: one for each partition, or a Hive folder for each label."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial

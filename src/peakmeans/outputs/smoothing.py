@@ -3,8 +3,6 @@
 Every sum is taken in one fixed order about its cell, so the result has the same bits under any chunking.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator
@@ -122,7 +120,7 @@ class Smoother:
     def _slab(self, values: NDArray, outer: Region, slab: Region) -> tuple[NDArray, NDArray]:
         k = self.labeller.model.n_clusters
         labels, memberships = np.empty(extent(slab), np.int32), np.empty((*extent(slab), k), self.labeller.dtype)
-        for tile in itertools.product(*map(cuts, slab, self._tile_sides(extent(slab)))):
+        for tile in itertools.product(*map(cuts, slab, self._tile_sides(extent(slab)), strict=False)):
             place = within(tile, slab)
             labels[place], memberships[place] = self._tile(values, outer, tile)
         return labels.reshape(-1), memberships.reshape(-1, k)
@@ -132,7 +130,7 @@ class Smoother:
         cells = TILE_VALUES / self.labeller.model.n_clusters
         side = int(cells ** (1 / np.count_nonzero(self.radii)))
         sides = [max(side, 4 * radius) if radius else 1 for radius in self.radii]
-        layers = max(1, int(cells / math.prod(map(min, sides, shape))))
+        layers = max(1, int(cells / math.prod(map(min, sides, shape, strict=False))))
         if 0 in self.radii:
             sides[self.radii.index(0)] = layers
         return sides

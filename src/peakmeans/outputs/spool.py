@@ -3,8 +3,6 @@
 Workers leave their results in the staged folder, in boxes of bounded size, and the client copies them into the file.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import posixpath

@@ -4,8 +4,6 @@ A running task cannot be interrupted, and one that outlived a failure would writ
 removed. So each task signs in, and a failed run waits until all have signed out.
 """
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """The metadata and coordinates of a Zarr output."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import warnings

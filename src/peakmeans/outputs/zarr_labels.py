@@ -4,8 +4,6 @@ Two writers of one chunk or shard lose each other's values. So a partition write
 covers, and leaves its share of any other as a fragment. A task for each such unit then joins its fragments.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -43,7 +41,7 @@ class ZarrWriter(Writer):
         for slab, rows in recut(stream, unit_slabs(region, self.unit)):
             columns = with_carried(rows, list(self.arrays)[len(self.labeller.fields) :], "Zarr").results
             shaped = {name: values.reshape(extent(slab) + values.shape[1:]) for name, values in columns.items()}
-            for cell in itertools.product(*map(cuts, slab, self.unit)):
+            for cell in itertools.product(*map(cuts, slab, self.unit, strict=False)):
                 results = {name: values[within(cell, slab)] for name, values in shaped.items()}
                 whole = cell == unit_around(cell, self.unit, self.shape)
                 (self._store if whole else self.fragments.put_box)(cell, results)

@@ -1,7 +1,5 @@
 """The units of a Zarr output: its shards, or its chunks if it has none. Each must have a single writer."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -63,5 +61,5 @@ def unit_around(cell: Region, unit: Shape, shape: Shape) -> Region:
 def unit_slabs(region: Region, unit: Shape) -> Iterator[Region]:
     """The thinnest boxes that follow each other in C order and cut the region only where units end."""
     last = next((axis for axis, side in enumerate(unit) if min(side, extent(region)[axis]) > 1), 0)
-    for leading in itertools.product(*map(cuts, region[: last + 1], unit)):
+    for leading in itertools.product(*map(cuts, region[: last + 1], unit, strict=False)):
         yield (*leading, *region[last + 1 :])

@@ -1,7 +1,5 @@
 """Charts of results that are already small: polygons, a fit's history, a sweep and a comparison."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import Any
 

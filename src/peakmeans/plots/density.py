@@ -1,7 +1,5 @@
 """Clusters as a density plot, with their centres and the centres' path from the start."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """A raster's label and membership maps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from numbers import Integral

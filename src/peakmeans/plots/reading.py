@@ -1,7 +1,5 @@
 """Reading a bounded part of the data, so that a picture costs the same at any size."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The figure of a scaling experiment."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What sets each cluster apart, as a heat map."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The look that the figures share."""
 
-from __future__ import annotations
-
 import io
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Readers: one file for each format, behind `open_source`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The labelled axes of a raster, which its results keep."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Libraries that only some formats need, and that are installed as extras."""
 
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A true or false for each cell of a grid, with the grid's coordinates, as text that a model file can hold."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math

@@ -1,7 +1,5 @@
 """Which reader opens what. A reader is imported only once it is picked."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Cutting rows into partitions that respect the storage's own chunks."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A source's rows as a Dask array, for the little that is read while data is being opened."""
 
-from __future__ import annotations
-
 import uuid
 from functools import partial
 from typing import Any

@@ -3,8 +3,6 @@
 A masked row is read as missing in every feature, so it is skipped and labelled -1 wherever such rows are.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

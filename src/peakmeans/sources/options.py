@@ -1,7 +1,5 @@
 """Choices of what to read: those that the user gives, and those that a fitted model remembers."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Collection, Sequence

@@ -1,7 +1,5 @@
 """Where Dask graphs run: on the active client, or in this process, as Dask's `scheduler` setting says."""
 
-from __future__ import annotations
-
 import contextvars
 import os
 import sys

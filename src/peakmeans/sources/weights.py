@@ -1,7 +1,5 @@
 """Weights that come beside the data, as an array with one value for each row."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any

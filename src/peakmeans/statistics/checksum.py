@@ -1,7 +1,5 @@
 """A checksum of the rows, by which a checkpoint knows its data."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

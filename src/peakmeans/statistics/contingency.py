@@ -1,7 +1,5 @@
 """How many rows of each known class fall in each cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Rows that differ from one another."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -5,8 +5,6 @@ exponent e follows from the range and can only grow with it, so two grids merge 
 Every round bin edge, and every bin's middle, is a grid line.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """The rows with the lowest keys: the mechanism behind the sample and the farthest rows."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import NamedTuple
 

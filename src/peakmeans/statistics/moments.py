@@ -1,7 +1,5 @@
 """Counts, ranges, means and variances."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The rows that changed cluster, in the smaller of two forms: the rows themselves, or sums for the clusters touched."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Summaries of labelled rows, one for each cluster, that merge."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Rows are ordered by value and then by position, so no two tie. Each pass weighs 
 the buckets that hold a wanted rank. The sample splits those buckets further, until it is all of their rows.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A bounded random sample, the same under any chunking."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Each cluster's sums about its centre, from which every method's update follows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The table of indices. Each is a formula over the evidence that the passes gather."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property

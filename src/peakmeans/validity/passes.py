@@ -4,8 +4,6 @@ The first finds each label's mean and weight. The second measures distances to t
 draws the silhouette's sample.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -104,7 +102,7 @@ class _Examination(Statistic[_Summary]):
 
     def merge(self, left: _Summary, right: _Summary) -> _Summary:
         lightest = np.union1d(left[1], right[1])[:LIGHTEST]
-        return left[0] + right[0], lightest, list(map(_Findings.plus, left[2], right[2]))
+        return left[0] + right[0], lightest, list(map(_Findings.plus, left[2], right[2], strict=True))
 
 
 def _row_weight(lightest: NDArray, totals: Totals) -> float:
@@ -130,7 +128,7 @@ def assess(models: Sequence[Model], totals: Sequence[Totals] = ()) -> Plan[list[
     weights = weights_by_feature(totals[0])
     whole = weights.sum(axis=0)  # It is 0 for a feature that no row has.
     mean = origin + ((means - origin) * weights).sum(axis=0) / np.where(whole, whole, 1)
-    subjects = list(map(_Subject, models, totals))
+    subjects = list(map(_Subject, models, totals, strict=True))
     from_mean, lightest, findings = yield _Examination(subjects, mean)
     row_weight = _row_weight(lightest, totals[0])
     return [subject.indices(own, mean, from_mean, row_weight) for subject, own in zip(subjects, findings, strict=True)]

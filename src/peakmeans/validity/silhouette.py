@@ -1,7 +1,5 @@
 """The silhouette, from a sample stratified by cluster. All pairs of rows would cost n²."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

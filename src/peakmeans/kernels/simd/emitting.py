@@ -1,7 +1,5 @@
 """The vector type, and the writing of LLVM instructions for the primitives on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

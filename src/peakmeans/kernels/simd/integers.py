@@ -1,7 +1,5 @@
 """Primitives on integer lanes, and on the bits of float32 lanes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

@@ -1,7 +1,5 @@
 """Vector logarithms and powers of two, accurate to a few units in the last place."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

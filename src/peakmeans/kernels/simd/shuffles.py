@@ -1,7 +1,5 @@
 """Primitives that move values between lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any

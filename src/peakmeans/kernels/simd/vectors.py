@@ -6,8 +6,6 @@ A *quad* is four float64 values. Its lanes are features.
 Offsets count elements from the start of a C-contiguous array, and are not checked.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Stacks of covariances: clusters × features × features, or clusters × features for diagonal ones."""
 
-from __future__ import annotations
-
 import contextlib
 
 import numpy as np

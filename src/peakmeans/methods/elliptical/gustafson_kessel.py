@@ -1,7 +1,5 @@
 """Gustafson-Kessel: fuzzy c-means in which each cluster has its own norm, of determinant 1."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

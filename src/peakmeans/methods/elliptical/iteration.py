@@ -1,7 +1,5 @@
 """The iteration that both methods share: plain, on the sample, and corrected from the sample."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple

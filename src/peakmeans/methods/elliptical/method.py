@@ -1,7 +1,5 @@
 """What the methods with covariances, and their models, have in common."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

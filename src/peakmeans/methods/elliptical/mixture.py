@@ -1,7 +1,5 @@
 """Gaussian mixtures by expectation-maximisation, with scikit-learn's meanings."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Collection, Iterator
@@ -229,7 +227,7 @@ class MixtureMethod(EllipticalMethod):
 def _given(name: str, value: Any, shape: tuple[int, ...]) -> NDArray:
     try:
         array = np.array(value, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.array(np.nan)
     if array.shape != shape or not np.isfinite(array).all():
         raise InputError(f"`{name}` must be finite numbers of shape {shape}.")

@@ -4,8 +4,6 @@ So the default start also cuts the sample into many small pieces, lets them take
 one ellipsoid fits best. It does so in the metric, and also after whitening, which shortens parallel clusters.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

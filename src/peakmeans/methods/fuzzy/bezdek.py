@@ -1,7 +1,5 @@
 """Fuzzy c-means: Bezdek's iteration, plain and corrected from the sample."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial

@@ -1,7 +1,5 @@
 """Choosing m. In many dimensions, too large an m pulls centres onto one another."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Fuzzy c-means as a method and a model."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Searching FCM's own objective, whose best optimum need not lie near the best of K-means."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """What fuzzy c-means needs from the rows."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

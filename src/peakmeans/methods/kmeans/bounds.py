@@ -1,7 +1,5 @@
 """K-means sums that skip distances with bounds from the pass before."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

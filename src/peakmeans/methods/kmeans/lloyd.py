@@ -1,7 +1,5 @@
 """K-means: Lloyd's iteration, plain and accelerated by skipping rows that cannot change cluster."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Hashable
 

@@ -4,8 +4,6 @@ A row's *margin* is its second-least distance minus its least. When the centres 
 most the drift of the row's own centre plus the largest drift of another, so a wider margin proves the label.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """K-means as a method and a model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from numpy.typing import NDArray

@@ -1,7 +1,5 @@
 """InoFrep for the default start: on the sample, blind to outliers and to peaks that noise could make."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

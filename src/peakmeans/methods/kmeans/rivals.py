@@ -1,7 +1,5 @@
 """Choosing among optima that are nearly level: on more and more of the sample, and at last on all rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 

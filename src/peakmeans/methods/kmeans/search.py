@@ -1,7 +1,5 @@
 """The default start: try InoFrep and greedy k-means++ on the sample, and improve the better one by swaps."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Greedy k-means++ on rows that the client holds."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ A sparse row shares few features with any other, so it pulls its own centre clos
 Hartigan's rule counts that pull. Where it ends, Lloyd's iteration has nothing left to change.
 """
 
-from __future__ import annotations
-
 from typing import cast
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Leaving a local optimum of K-means: add centres where the error is, and remove those that lower it least."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

@@ -4,8 +4,6 @@ It has two stages, both on the iterations of fuzzy c-means. The first is that me
 spread. The second goes on from there with the possibilistic sums.
 """
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Collection, Sequence

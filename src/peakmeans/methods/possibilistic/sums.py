@@ -1,7 +1,5 @@
 """What possibilistic fuzzy c-means needs from the rows."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """What a model's clusters are like in some data, from one pass."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The area of a raster's cells."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import ChainMap

@@ -1,7 +1,5 @@
 """From the totals of the pass to the frames of a description."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from typing import Any

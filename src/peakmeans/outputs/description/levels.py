@@ -1,7 +1,5 @@
 """How much of each cluster has each level of a text or categorical column."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

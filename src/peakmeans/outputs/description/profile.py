@@ -1,7 +1,5 @@
 """The one pass: everything that a description needs to know of the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce

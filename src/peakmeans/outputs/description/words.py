@@ -1,7 +1,5 @@
 """A line of plain words for each cluster, and for what has moved since the fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

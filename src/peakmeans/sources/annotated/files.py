@@ -1,7 +1,5 @@
 """AnnData in .h5ad files and Zarr stores, which lay it out alike. It is read a partition at a time."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager

@@ -1,7 +1,5 @@
 """What AnnData objects and files share: the choice of matrix, genes matched by name, and barcodes carried."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """AnnData objects, in memory or backed by a file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Dask arrays, read through their own graph."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Hashable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """From a block of an array, as stored, to rows of features."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -67,7 +65,7 @@ def sentinels(*values: Any) -> tuple[float, ...]:
         return tuple(
             {int(x) if float(x).is_integer() and abs(x) < 2**63 else x: None for x in numbers if not math.isnan(x)}
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"nodata must be a number, not {[v for v in values if v is not None]}.") from None
 
 

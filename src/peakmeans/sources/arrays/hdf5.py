@@ -1,7 +1,5 @@
 """Arrays in HDF5 files, which NetCDF-4 and .h5ad files are too."""
 
-from __future__ import annotations
-
 import gc
 import math
 import threading
@@ -80,7 +78,11 @@ class Hdf5Array:
         return cls(location, array.name, array.shape, array.chunks)
 
     def chunks(self) -> Grid:
-        return tuple(map(regular, self.shape, self.chunk_shape)) if self.chunk_shape else without_chunks(self.shape)
+        return (
+            tuple(map(regular, self.shape, self.chunk_shape, strict=True))
+            if self.chunk_shape
+            else without_chunks(self.shape)
+        )
 
     def fingerprint(self) -> str:
         return self.location.fingerprint()
@@ -105,7 +107,7 @@ def _inflated(array: Any, selection: tuple[Any, ...], shuffled: bool) -> NDArray
         corner = tuple(number * side for number, side in zip(numbers, shape, strict=True))
         try:
             skipped_filters, packed = array.id.read_direct_chunk(corner)
-        except (RuntimeError, OSError, MemoryError):  # The chunk was never written.
+        except RuntimeError, OSError, MemoryError:  # The chunk was never written.
             skipped_filters = True
         if skipped_filters:
             block[placed] = array[tuple(slice(at, at + side) for at, side in zip(corner, shape, strict=True))][taken]

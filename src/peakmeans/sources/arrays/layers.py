@@ -1,7 +1,5 @@
 """Stored arrays, of any format, that together give the features. They are read by whole chunks."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,7 +46,7 @@ def without_chunks(shape: Sequence[int]) -> Grid:
 
 def touched_chunks(selection: Sequence[slice | list[int]], chunks: Sequence[int]) -> Iterator[tuple[Any, ...]]:
     """Each chunk's numbers, what the selection takes from it, and where that lies in the result."""
-    for cell in itertools.product(*map(_overlaps, selection, chunks)):
+    for cell in itertools.product(*map(_overlaps, selection, chunks, strict=False)):
         yield tuple(zip(*cell, strict=True))
 
 

@@ -1,7 +1,5 @@
 """Memory maps and .npy files. Workers map the file again, so its rows are never pickled."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math

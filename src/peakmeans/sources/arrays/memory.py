@@ -1,7 +1,5 @@
 """NumPy arrays, and whatever converts to one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

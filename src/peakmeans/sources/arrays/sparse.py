@@ -1,7 +1,5 @@
 """SciPy sparse matrices, and what every source of sparse rows shares."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

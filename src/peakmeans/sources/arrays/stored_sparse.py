@@ -1,7 +1,5 @@
 """Sparse matrices as AnnData stores them, in Zarr or HDF5."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Zarr arrays, in partitions made of whole chunks."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +21,7 @@ from peakmeans.sources.storage.location import Location, invisible
 def chunk_lengths(array: zarr.Array) -> Grid:
     """The smallest pieces that can be read alone: a shard's inner chunks."""
     try:
-        return tuple(map(regular, array.shape, array.chunks))
+        return tuple(map(regular, array.shape, array.chunks, strict=True))
     except NotImplementedError:  # a rectilinear grid has no single chunk shape
         return array.read_chunk_sizes  # type: ignore[attr-defined]
 
@@ -80,7 +78,7 @@ class ZarrArray:
         with self.location.reading():
             self._check_visible()
         shape, shards = self.array.shape, self.array.shards
-        stored = tuple(map(regular, shape, shards)) if shards else chunk_lengths(self.array)
+        stored = tuple(map(regular, shape, shards, strict=True)) if shards else chunk_lengths(self.array)
         touched = [
             [
                 (number, slice(max(span.start, axis.start), min(span.stop, axis.stop)))

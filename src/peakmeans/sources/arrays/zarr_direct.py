@@ -4,8 +4,6 @@ Zarr's own reader passes each chunk through an event loop and two thread hops, w
 decoding a small chunk. Any array that is not this plain goes through Zarr.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Features that are the cells of several dimensions, such as a map at each time or variables by months."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

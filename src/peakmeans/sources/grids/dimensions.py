@@ -1,7 +1,5 @@
 """Which dimensions of a labelled array are space, and which hold the features."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

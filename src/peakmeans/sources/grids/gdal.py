@@ -1,7 +1,5 @@
 """Opening a location with rasterio. Remote files go through fsspec, as those of other formats do."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import posixpath

@@ -1,7 +1,5 @@
 """Where an image lies on the Earth: as GDAL says it, and as xarray's coordinates do."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from dataclasses import dataclass, field

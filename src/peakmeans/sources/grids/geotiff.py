@@ -1,7 +1,5 @@
 """GeoTIFF, COG and VRT files, in partitions made of whole blocks."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -100,7 +98,7 @@ class GeoTiffPartition(Partition):
         stored, hidden = self._fetch()
         for piece in pieces(self.n_rows, piece_rows(len(self.bands), self.dtype, converted=True)):
             parts = [stored[band][piece] for band in self.bands]
-            if not any(map(_needs_unpacking, self.bands, parts)) and not any(hidden.values()):
+            if not any(map(_needs_unpacking, self.bands, parts, strict=True)) and not any(hidden.values()):
                 # The engine widens rows while it transposes them, which saves a copy.
                 yield Rows(np.stack(parts).T)
                 continue

@@ -1,7 +1,5 @@
 """xarray's DataArrays and Datasets, in memory or lazy."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """NetCDF and HDF5 files, one or many."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -48,7 +46,11 @@ class XarrayVariable:
     chunk_shape: tuple[int, ...] | None
 
     def chunks(self) -> Grid:
-        return tuple(map(regular, self.shape, self.chunk_shape)) if self.chunk_shape else without_chunks(self.shape)
+        return (
+            tuple(map(regular, self.shape, self.chunk_shape, strict=True))
+            if self.chunk_shape
+            else without_chunks(self.shape)
+        )
 
     def fingerprint(self) -> str:
         return self.location.fingerprint()

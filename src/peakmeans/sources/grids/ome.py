@@ -1,7 +1,5 @@
 """The metadata of OME-Zarr images, versions 0.4 and 0.5."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +14,7 @@ def pyramid_levels(attrs: Mapping[str, Any]) -> list[str]:
     try:
         image = attrs.get("ome", attrs)["multiscales"][0]
         return [level["path"] for level in image["datasets"]] if "axes" in image else []
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return []
 
 

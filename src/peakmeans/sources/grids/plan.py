@@ -1,7 +1,5 @@
 """Deciding which variables and which dimension of labelled arrays are the features."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

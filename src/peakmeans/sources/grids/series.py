@@ -1,7 +1,5 @@
 """Several files as one: each holds other variables, or a stretch of one dimension such as time."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass

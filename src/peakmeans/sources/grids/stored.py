@@ -1,7 +1,5 @@
 """Variables in storage. xarray says what their numbers mean, and the partitions read them without it."""
 
-from __future__ import annotations
-
 import contextlib
 import warnings
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """How several raster files belong together: those on one grid are its bands, and those beside it are more tiles."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Finding what to cluster in a Zarr store: a plain array, one inside a group, or xarray's variables."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import posixpath

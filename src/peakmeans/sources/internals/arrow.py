@@ -1,7 +1,5 @@
 """What pyarrow has no public way to tell."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pyarrow.dataset as ds

@@ -1,7 +1,5 @@
 """What Dask and distributed have no public way to tell."""
 
-from __future__ import annotations
-
 import functools
 import os
 import uuid

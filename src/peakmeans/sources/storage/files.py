@@ -1,7 +1,5 @@
 """The files that a path, folder or glob stands for."""
 
-from __future__ import annotations
-
 import glob
 import posixpath
 import re

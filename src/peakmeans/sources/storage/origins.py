@@ -1,7 +1,5 @@
 """Where lazy collections and chained URLs read from, as far as can be seen, so that no output replaces it."""
 
-from __future__ import annotations
-
 import glob
 import os
 import sys

@@ -1,7 +1,5 @@
 """Keeping credentials out of messages and logs."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import re

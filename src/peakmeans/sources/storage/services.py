@@ -1,7 +1,5 @@
 """Which paths are on the same storage service."""
 
-from __future__ import annotations
-
 from peakmeans.sources.storage.secrets import without_credentials
 
 

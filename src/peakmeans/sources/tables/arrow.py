@@ -1,7 +1,5 @@
 """Tables in memory: Arrow's, pandas' and any other that speaks Arrow's stream protocol."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -127,7 +125,7 @@ def _converted(frame: Any) -> pa.Table:
 def _could_be_key(name: str, column: Any) -> bool:
     try:
         head = pa.array(column.iloc[:HEAD_ROWS], from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):
+    except pa.ArrowException, TypeError, OverflowError:
         return bool(IDENTIFIER.search(name))
     return could_be_key(name, head.combine_chunks() if isinstance(head, pa.ChunkedArray) else head)
 

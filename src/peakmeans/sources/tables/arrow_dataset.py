@@ -1,7 +1,5 @@
 """A `pyarrow.dataset.Dataset`, such as a Delta table gives. Arrow scans it, so its schema and filter apply."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 from collections.abc import Generator, Iterator, Sequence
@@ -131,7 +129,7 @@ class ArrowDatasetSource(Source):
         )
         runs = [list(numbers) for _, numbers in by_part]
 
-        def scan(part: int, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+        def scan(part: int, columns: Sequence[str]) -> Generator[TableBatch]:
             for number in runs[part]:
                 own = replace(self._scans[number], offset=self._starts[number], implied=self._implied(number))
                 yield from own.read(columns, HEAD_ROWS, 0)

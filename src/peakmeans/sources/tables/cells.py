@@ -1,7 +1,5 @@
 """Numbers that are written as text: in a CSV file, or in a text column of any other table."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Parsing one text file, compressed or not. It is cut into blocks of whole rows, which Arrow parses side by side."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import functools

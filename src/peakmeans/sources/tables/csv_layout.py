@@ -1,7 +1,5 @@
 """What the first lines of a text file say about the rest: delimiter, header and decimal mark."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

@@ -1,7 +1,5 @@
 """Text files as one table."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 

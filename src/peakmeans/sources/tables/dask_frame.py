@@ -1,7 +1,5 @@
 """Dask frames, read through their own graph."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -58,7 +56,7 @@ class DaskFrameSource(Source):
         parts, heads = zip(*compute(*(measure(block, n, used) for n, block in enumerate(blocks))), strict=True)
         filled = [number for number, part in enumerate(parts) if part.n_rows]
 
-        def scan(index: int, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+        def scan(index: int, columns: Sequence[str]) -> Generator[TableBatch]:
             part, head, block = (each[filled[index]] for each in (parts, heads, blocks))
             yield from batches_of(head, part.name, part.implied)
             if len(head) < part.n_rows:

@@ -1,7 +1,5 @@
 """What the first rows of a table show of its columns. Every format is judged here, so all give one result."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math
@@ -19,7 +17,7 @@ from peakmeans.sources.tables.parts import Part, TableBatch, is_number, is_text,
 from peakmeans.sources.tables.vectors import commonest_length
 
 #: Reads some columns of the part that has this number, from its first row on.
-Scan = Callable[[int, Sequence[str]], Generator[TableBatch, None, None]]
+Scan = Callable[[int, Sequence[str]], Generator[TableBatch]]
 Role = Literal["key", "number", "text", "other"]
 
 DATE = r"^\d{4}-\d\d(-\d\d([ T]\d\d:\d\d.*)?)?$|^\d\d?[./]\d\d?[./]\d{4}( \d.*)?$|^\d\d:\d\d:\d\d"

@@ -1,7 +1,5 @@
 """Arrow IPC files: Feather's, and the streams in which Hugging Face saves a data set."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
@@ -58,4 +56,4 @@ def _read_footer(location: Location, keys: dict[str, Any]) -> Footer:
 def open_ipc(files: Files, options: Options) -> Source:
     # Hugging Face leaves the results of `map` and `filter` beside the data.
     files = files.only(p for p in files.details if p in files.named or not files.at(p).basename.startswith("cache-"))
-    return source_of(files, list(map(_read_footer, files.each(), files.partition_keys())), options)
+    return source_of(files, list(map(_read_footer, files.each(), files.partition_keys(), strict=True)), options)

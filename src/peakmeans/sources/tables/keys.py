@@ -1,7 +1,5 @@
 """Telling a key, which identifies rows, from a measurement: by a column's name and its first values."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Parquet files, folders and globs. Every footer is read, so no file's schema is imposed on another."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import os
@@ -44,7 +42,7 @@ class Footer(NamedTuple):
             self.location, version, part.n_rows, part.implied, groups, self.bounds[groups[0]], start, stop
         )
 
-    def scan(self, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+    def scan(self, columns: Sequence[str]) -> Generator[TableBatch]:
         """For a reader that may stop early, so rows count as too big to fetch ahead."""
         yield from self.rows(0, self.part.n_rows, uuid.uuid4().hex).read(columns, HEAD_ROWS, 2**40)
 

@@ -1,7 +1,5 @@
 """Reading a run of rows from one Parquet file."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading

@@ -1,7 +1,5 @@
 """Tables that can be read only from start to end. They are read once: into memory, or into temporary Arrow files."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 import weakref
@@ -75,7 +73,7 @@ class Parsed:
             self.parts.append(part)
             self._bounds.append(len(self._held) + len(self._footers))
 
-    def scan(self, number: int, columns: Sequence[str]) -> Generator[TableBatch, None, None]:
+    def scan(self, number: int, columns: Sequence[str]) -> Generator[TableBatch]:
         for index in range(self._bounds[number], self._bounds[number + 1]):
             yield from self._footers[index].result().scan(columns) if self._footers else [self._held[index]]
 

@@ -1,7 +1,5 @@
 """The files or frames that make up a table, and the columns that they imply without storing."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

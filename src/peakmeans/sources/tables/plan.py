@@ -1,7 +1,5 @@
 """Deciding which columns of a table are features, and which are carried to the output."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """From Arrow columns to rows of features."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterable, Iterator
 
 import numpy as np
@@ -20,7 +18,7 @@ from peakmeans.sources.tables.vectors import elements_of, lengths_of
 INT64_DIGITS = 18
 
 
-def batches_of(table: pa.Table, part: str, implied: Implied, start: int = 0) -> Generator[TableBatch, None, None]:
+def batches_of(table: pa.Table, part: str, implied: Implied, start: int = 0) -> Generator[TableBatch]:
     for data in table.to_batches():
         yield TableBatch(data, part, start, implied)
         start += len(data)

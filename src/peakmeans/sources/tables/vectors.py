@@ -1,7 +1,5 @@
 """Columns of vectors: lists of any kind, tensors, and the structs in which Spark stores its vectors."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

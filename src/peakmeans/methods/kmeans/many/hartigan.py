@@ -4,8 +4,6 @@ With few rows to a cluster in many dimensions, a row pulls its own centre so clo
 Hartigan's rule allows for that pull, and any of its fixed points is also one of Lloyd's.
 """
 
-from __future__ import annotations
-
 import uuid
 from typing import Any
 

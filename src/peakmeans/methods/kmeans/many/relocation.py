@@ -1,7 +1,5 @@
 """Moving the centres that are least missed to where they save most: into a cluster that splits well, or to far rows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where shortlists pay, how many components they need, and greedy k-means++ in a few large batches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

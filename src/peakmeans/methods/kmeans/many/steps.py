@@ -1,7 +1,5 @@
 """A pass that labels rows from their shortlists, and reports those that changed cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 
