@@ -23,9 +23,10 @@ def problem(n, d, k, dtype=np.float32):
 @pytest.mark.parametrize(
     ("d", "k", "components", "dtype"), [(33, 64, 0, np.float32), (64, 131, 0, np.float64), (203, 700, 64, np.float32)]
 )
-def test_lists_hold_the_nearest_centres_in_order(d, k, components, dtype):
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_lists_hold_the_nearest_centres_in_order(d, k, components, dtype, in_bytes):
     X, points, rounded = problem(301, d, k, dtype)
-    index, exact = Index(rounded, rounded.basis(components)), naive.squared_distances(X, points)
+    index, exact = Index(rounded, rounded.basis(components), in_bytes), naive.squared_distances(X, points)
     lists, squares = index.nearest(X, 4)
     np.testing.assert_allclose(squares, np.take_along_axis(exact, lists, axis=1), rtol=2e-3)
     assert (lists == np.argsort(exact)[:, :4]).mean() > 0.98
@@ -89,7 +90,7 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.rounded import Index, Rounded
 X = frozen(np.random.default_rng(0).random((1001, 150), np.float32))
 rounded = Rounded.of(X[:300], np.full(150, 0.5), 1.0)
-lists, squares = Index(rounded, rounded.basis(64)).nearest(X, 8)
+lists, squares = Index(rounded, rounded.basis(64), True).nearest(X, 8)
 parts = lists, squares, *rounded.choose(X, np.ones(1001), np.full(300, 3.0), lists)
 print(hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest())
 """

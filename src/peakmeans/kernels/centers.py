@@ -8,7 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peakmeans.kernels import adding, fuzzy, fuzzy_products, groups, layouts, nearest, ranking, screening, sparse
+from peakmeans.kernels import (
+    adding,
+    fuzzy,
+    fuzzy_products,
+    groups,
+    layouts,
+    nearest,
+    pruner,
+    ranking,
+    screening,
+    sparse,
+)
 from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import add_partial_rows, gaps_in
 from peakmeans.kernels.scans import suits_float32
@@ -94,6 +105,10 @@ class Centers:
         pays = self.d <= 32 and self.k >= 96 + 8 * self.d and (len(values) >= 2048 or self.screens(values.dtype))
         return pays and self._layout(layouts.for_groups, values.dtype) is not None
 
+    def prunes(self, values: NDArray) -> bool:
+        """At these sizes, rough products may rule out most centres at half the cost of screening."""
+        return pruner.suits(self.k, self.d) and not is_sparse(values) and not gaps_in(values)
+
     def multiplies(self, dtype: np.dtype) -> bool:
         """From these sizes, fuzzy sums are quicker as matrix products."""
         return self.d * dtype.itemsize >= 64 and self.k >= 32
@@ -103,6 +118,14 @@ class Centers:
         if is_sparse(values):
             return None
         values = self._widened(values)
+        if not self.prunes(values):
+            return self._unchecked_labels(values)
+        labels = np.empty((len(values), 1), np.int32)
+        done = self._prune(values, labels, np.empty(labels.shape, values.dtype))
+        rest = self._unchecked_labels(values[done:])
+        return None if rest is None else np.concatenate([labels[:done, 0], rest])
+
+    def _unchecked_labels(self, values: NDArray) -> NDArray | None:
         found = _outputs(len(values), 0, values.dtype)
         grouped = self.in_groups(values)
         if grouped and self._search_groups(values, found):
@@ -136,6 +159,13 @@ class Centers:
             nearest.find_nearest(values, self._layout(layouts.for_distances, values.dtype), *found, gaps, scaled)
         return Nearest(found.labels[:n], found.best[:n], found.second[:n])
 
+    def closest(self, values: NDArray) -> tuple[NDArray, NDArray]:
+        """`nearest` without the bound, which can be far quicker."""
+        if not self.prunes(values):
+            return self.nearest(values)[:2]
+        labels, squares = self.ranked(values, 1)
+        return labels[:, 0], squares[:, 0]
+
     def ranked(self, values: NDArray, n: int) -> tuple[NDArray, NDArray]:
         """The labels of each row's n nearest centres, nearest first, and the squared distances: rows × n of each."""
         values, gaps = self._widened(values), gaps_in(values)
@@ -143,16 +173,18 @@ class Centers:
         if is_sparse(values):
             sparse.rank(values, self._by_feature(values), *found)
             return found
+        first = self._prune(values, *found) if self.prunes(values) else 0
+        values, rest = values[first:], (found[0][first:], found[1][first:])
         if gaps:
             done = False
         elif self.in_groups(values):
             described = self._layout(layouts.for_groups, values.dtype)
-            done = self.k >= 2 * n * layouts.GROUP and ranking.rank_in_groups(values, described, *found)
+            done = self.k >= 2 * n * layouts.GROUP and ranking.rank_in_groups(values, described, *rest)
         else:
             screens = self.screens(values.dtype)
-            done = screens and ranking.rank_screened(values, self._layout(layouts.for_screening, values.dtype), *found)
+            done = screens and ranking.rank_screened(values, self._layout(layouts.for_screening, values.dtype), *rest)
         if not done:
-            ranking.rank_all(values, self._layout(layouts.for_distances, values.dtype), *found, gaps)
+            ranking.rank_all(values, self._layout(layouts.for_distances, values.dtype), *rest, gaps)
         return found
 
     def hard_sums(self, values: NDArray, weights: NDArray | None, labels: NDArray | None = None) -> Sums:
@@ -167,7 +199,7 @@ class Centers:
             fours, given = self._layout(layouts.for_distances, values.dtype), NO_LABELS if labels is None else labels
             objective = add_partial_rows(values, weights, given, fours, padded, table, by_feature)
             return self._sums(table, objective, by_feature)
-        if labels is None and self.in_groups(self._widened(values)):
+        if labels is None and (self.prunes(values) or self.in_groups(self._widened(values))):
             labels = self.labels(values)
         if labels is not None:
             return self._sums(table, adding.add_rows(values, weights, labels, padded, table))
@@ -253,6 +285,14 @@ class Centers:
 
     def _search_groups(self, values: NDArray, found: Nearest) -> bool:
         return groups.find_nearest(values, self._layout(layouts.for_groups, values.dtype), *found)
+
+    def _prune(self, values: NDArray, labels: NDArray, squares: NDArray) -> int:
+        key, described = (pruner.Pruner, values.dtype), self._layout(layouts.for_screening, values.dtype)
+        if not 1e-9 < described[2] < 1e14:
+            return 0
+        if key not in self._layouts:
+            self._layouts.setdefault(key, pruner.Pruner(described))
+        return self._layouts[key].rank(values, labels, squares)
 
     def _screen(self, values: NDArray, weights: NDArray, found: Nearest, sums: NDArray) -> float:
         described = self._layout(layouts.for_screening, values.dtype)

@@ -6,11 +6,15 @@ Vectors are the rows of float64 arrays, padded with zeros to a multiple of eight
 import numpy as np
 from numpy.typing import NDArray
 
+from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.compiling import inlined, kernel
+from peakmeans.kernels.layouts import LENGTH
 from peakmeans.kernels.simd.vectors import add_to, fill, fma, keep_rolled, lanes, load, total
 
 #: A cut is found from at most this many of a cluster's rows, in this many steps of 2-means.
 CUT_ROWS, CUT_STEPS = 128, 3
+#: A basis takes this many steps of subspace iteration.
+BASIS_STEPS = 2
 
 
 @inlined
@@ -39,6 +43,24 @@ def orthonormalize(vectors: NDArray) -> None:
             _add(vectors, row, vectors, other, -_dot(vectors, row, vectors, other))
         after = _dot(vectors, row, vectors, row)
         _add(vectors, row, vectors, row, (1 / np.sqrt(after) if after > 1e-12 * before else 0.0) - 1)
+
+
+def principal_basis(directions: NDArray, count: int, guess: NDArray | None = None) -> NDArray:
+    """`count` orthogonal int16 directions that span about the same space as the first principal components."""
+    some = directions.astype(np.float64)
+    basis = some[np.arange(count) * len(some) // count] if guess is None else guess.astype(np.float64)
+    # Every product is of integers and fits float64, so BLAS gives the same bits on any CPU.
+    for _ in range(BASIS_STEPS if guess is None else 1):
+        basis = matmul(np.rint(matmul(basis, some.T) / LENGTH), some)
+        orthonormalize(basis)
+        basis = np.rint(basis * LENGTH)
+    return basis.astype(np.int16)
+
+
+def projected(directions: NDArray, basis: NDArray) -> NDArray:
+    """The components of int16 directions, as whole numbers in float64."""
+    parts, columns = np.array_split(directions, -(-directions.size // 2**20)), basis.T.astype(np.float64)
+    return np.rint(np.concatenate([matmul(part.astype(np.float64), columns) for part in parts]) / LENGTH)
 
 
 @inlined

@@ -20,6 +20,7 @@ from peakmeans.kernels.simd.vectors import (
     broad,
     fill,
     fma,
+    hidden,
     item,
     keep_rolled,
     lanes,
@@ -158,5 +159,5 @@ def find_nearest(values: NDArray, described: Any, labels: NDArray, best: NDArray
                 for at in range(0, lanes(zero), lanes(values)):
                     bound = load_as(fill(values, 0.0), rests, at) * (1 / scale)
                     store(best, first + at, load(leasts, at))
-                    store(second, first + at, minimum(bound * bound, load(second, first + at)))
+                    store(second, hidden(first + at), minimum(bound * bound, load(second, first + at)))
     return True

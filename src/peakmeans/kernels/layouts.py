@@ -68,6 +68,16 @@ def _quantize(centres: NDArray, origin: NDArray, fours: NDArray, norms: NDArray)
             fours[centre // 4, feature // 2, centre % 4, feature % 2] = np.rint(offset * scale)
 
 
+def _float32_error(d: int) -> float:
+    """Relative, in a sum over d features."""
+    return 4e-6 + d * 3e-8
+
+
+def product_slack(d: int) -> float:
+    """The greatest error in the product of two unit vectors that were rounded to int16."""
+    return d**0.5 / LENGTH * 1.01 + _float32_error(d)
+
+
 def for_screening(centres: NDArray) -> tuple[Any, ...]:
     """The centres, the origin, a unit of length, the centres' directions, and their terms.
 
@@ -81,9 +91,8 @@ def for_screening(centres: NDArray) -> tuple[Any, ...]:
     ordered = np.sort(norms)
     unit = float(max(ordered[k // 2], ordered[-1] * 1e-15)) or 1.0  # Squares must fit float32.
     norms /= unit
-    rounding = 4e-6 + d * 3e-8  # The relative error of float32 arithmetic.
-    slack, squares = d**0.5 / LENGTH * 1.01 + rounding, norms * norms
-    doubt, terms = rounding * squares + 1e-35, np.empty((k, 4), np.float32)
+    slack, squares = product_slack(d), norms * norms
+    doubt, terms = _float32_error(d) * squares + 1e-35, np.empty((k, 4), np.float32)
     terms.T[:] = norms * (-2 / LENGTH**2), norms * (-2 * slack), squares - doubt, 2 * doubt
     return centres, origin, unit, fours.view(np.int32)[..., 0], terms
 

@@ -18,6 +18,7 @@ from peakmeans.kernels.simd.vectors import (
     broad,
     fill,
     fma,
+    hidden,
     item,
     keep_rolled,
     lanes,
@@ -32,32 +33,36 @@ from peakmeans.kernels.tiles import four_distances, load_tiles, partial_scales, 
 
 
 @inlined
-def _clear(like: Any, leasts: NDArray, n: int) -> None:
+def clear(like: Any, leasts: NDArray, n: int) -> None:
     for place in range(n):
         keep_rolled()
         store(leasts, place * lanes(like), fill(like, np.inf))
 
 
 @inlined
-def _keep_least(value: Any, leasts: NDArray, n: int) -> None:
+def keep_least(value: Any, leasts: NDArray, n: int) -> None:
     """Take one more value into each lane's n least, which are n sorted vectors."""
     for place in range(n):
         keep_rolled()
         held = load_as(value, leasts, place * lanes(value))
-        store(leasts, place * lanes(value), minimum(value, held))
+        store(leasts, hidden(place * lanes(value)), minimum(value, held))
         value = maximum(value, held)
 
 
 @inlined
 def _keep_nearest(distance: Any, centre: int, leasts: NDArray, whose: NDArray, n: int) -> None:
-    """`_keep_least`, with the labels. Each place takes what is before it, or the new centre, or stays."""
+    """`keep_least`, with the labels. Each place takes what is before it, or the new centre, or stays."""
     width = lanes(distance)
     before, label_before = fill(distance, -np.inf), distance
     for place in range(n):
         keep_rolled()
         held, label = load_as(distance, leasts, place * width), load_as(distance, whose, place * width)
         store(leasts, place * width, maximum(before, minimum(distance, held)))
-        store(whose, place * width, select(distance < held, select(distance < before, label_before, centre), label))
+        store(
+            whose,
+            hidden(place * width),
+            select(distance < held, select(distance < before, label_before, centre), label),
+        )
         before, label_before = held, label
 
 
@@ -70,7 +75,7 @@ def rank_all(values: NDArray, fours: NDArray, labels: NDArray, squares: NDArray,
     leasts, whose = scratch(n * rows, values.dtype), scratch(n * rows, values.dtype)
     for first in range(0, len(values), rows):
         load_tiles(values, first, rows, tile, rows)
-        _clear(zero, leasts, n)
+        clear(zero, leasts, n)
         for number in range(len(fours)):
             distances = four_distances(zero, tile, np.intp(0), rows, fours, number, gaps)
             for i in range(4):
@@ -91,14 +96,14 @@ def rank_all(values: NDArray, fours: NDArray, labels: NDArray, squares: NDArray,
 
 
 @allocating
-def _empty_lists(values: NDArray, n: int) -> Any:
+def empty_lists(values: NDArray, n: int) -> Any:
     """For ROWS rows, sorted squared distances and their labels. Each list is whole vectors, after one of padding."""
     stride = round_up(n, lanes(values)) + lanes(values)
     return scratch(ROWS * stride, values.dtype), scratch(ROWS * stride, values.dtype), stride
 
 
 @inlined
-def _start_lists(lists: Any) -> None:
+def start_lists(lists: Any) -> None:
     leasts, _, stride = lists
     for row in range(ROWS):
         for place in range(0, stride, lanes(leasts)):
@@ -107,19 +112,25 @@ def _start_lists(lists: Any) -> None:
 
 
 @inlined
-def _insert(lists: Any, row: int, square: float, centre: int) -> None:
+def _if_behind(held: Any, label: Any, square: float, centre: int, chosen: Any, other: Any) -> Any:
+    return select(held > square, chosen, select(held < square, other, select(label > centre, chosen, other)))
+
+
+@inlined
+def insert(lists: Any, row: int, square: float, centre: int) -> None:
     """`_keep_nearest` for one row, whose places are the lanes. It has no branch for the processor to guess."""
     leasts, whose, stride = lists
     for at in range((row + 1) * stride - lanes(leasts), row * stride, -lanes(leasts)):
         keep_rolled()
         held, before = load(leasts, at), load(leasts, at - 1)
-        moved = select(before > square, load(whose, at - 1), centre)
-        store(whose, at, select(held > square, moved, load(whose, at)))
+        label, label_before = load(whose, at), load(whose, at - 1)
+        moved = _if_behind(before, label_before, square, centre, label_before, fill(label, centre))
+        store(whose, hidden(at), _if_behind(held, label, square, centre, moved, label))
         store(leasts, at, maximum(before, minimum(held, square)))
 
 
 @inlined
-def _copy_lists(lists: Any, start: int, labels: NDArray, squares: NDArray) -> None:
+def copy_lists(lists: Any, start: int, labels: NDArray, squares: NDArray) -> None:
     leasts, whose, stride = lists
     for row in range(min(ROWS, len(labels) - start)):
         for place in range(labels.shape[1]):
@@ -135,32 +146,32 @@ def rank_screened(values: NDArray, described: Any, labels: NDArray, squares: NDA
     k, n = len(centres), labels.shape[1]
     tile, pairs = scratch(len(origin) * lanes(values), values.dtype), scratch(len(origin) // 2 * ROWS, np.int32)
     products, lengths = scratch(4 * len(fours) * ROWS, np.int32), scratch(np.intp(ROWS), np.float32)
-    leasts, lists = scratch(n * ROWS, np.float32), _empty_lists(values, n)
+    leasts, lists = scratch(n * ROWS, np.float32), empty_lists(values, n)
     # Each run of centres offers only its least bound. With this many runs, few hold two of the n nearest.
     run = max(1, k // (8 * n))
     for start in range(0, len(values), ROWS):
         if not quantize(values, start, origin, unit, tile, pairs, lengths) < np.inf:
             return False
         all_products(values, start + ROWS, pairs, fours, products)
-        _start_lists(lists)
+        start_lists(lists)
         for lane in range(0, min(ROWS, len(values) - start), lanes(broad(lengths))):
             length = load_as(broad(lengths), lengths, lane)
-            _clear(length, leasts, n)
+            clear(length, leasts, n)
             for first in range(0, k, run):
                 least = fill(length, np.inf)
                 for centre in range(first, min(first + run, k)):
                     keep_rolled()
                     lower = lower_bound(products, lane, length, terms, centre) + item(terms, 4 * centre + 3)
                     least = minimum(fma(length, item(terms, 4 * centre + 1) * np.float32(-2), lower), least)
-                _keep_least(least, leasts, n)
+                keep_least(least, leasts, n)
             ceiling = load_as(length, leasts, (n - 1) * lanes(length))
             for centre in range(k):
                 open_lanes = bits(lower_bound(products, lane, length, terms, centre) <= ceiling)
                 while open_lanes:
                     row = lane + trailing_zeros(open_lanes)
                     open_lanes &= open_lanes - 1
-                    _insert(lists, row, squared_distance(values, start + row, centres, centre), centre)
-        _copy_lists(lists, start, labels, squares)
+                    insert(lists, row, squared_distance(values, start + row, centres, centre), centre)
+        copy_lists(lists, start, labels, squares)
     return True
 
 
@@ -173,18 +184,18 @@ def rank_in_groups(values: NDArray, described: Any, labels: NDArray, squares: ND
     lengths, reaches = scratch(np.intp(ROWS), np.float32), scratch(np.intp(ROWS), np.float32)
     zero, distances = broad(lengths), scratch(np.intp(GROUP), values.dtype)
     table, leasts = scratch(n_groups * lanes(zero), np.float32), scratch(n * lanes(zero), np.float32)
-    lists = _empty_lists(values, n)
+    lists = empty_lists(values, n)
     for start in range(0, len(values), ROWS):
         if measured > (start + 8 * ROWS) * (2 * n + n_groups // 6):
             return False
         if not round_rows(values, start, origin, scale, tile, pairs, lengths) < np.inf:
             return False
-        _start_lists(lists)
+        start_lists(lists)
         for lane in range(0, ROWS, lanes(zero)):
             least_of_groups(pairs, lane, fours, centre_squares, table)
-            _clear(zero, leasts, n)
+            clear(zero, leasts, n)
             for group in range(n_groups):
-                _keep_least(load_as(zero, table, group * lanes(zero)), leasts, n)
+                keep_least(load_as(zero, table, group * lanes(zero)), leasts, n)
             last = load_as(zero, leasts, (n - 1) * lanes(zero))
             ceiling = widened(last, 2 * slack, lengths, lane)
             store(reaches, lane, widened(last, slack, lengths, lane))
@@ -199,6 +210,6 @@ def rank_in_groups(values: NDArray, described: Any, labels: NDArray, squares: ND
                     while near:
                         place = trailing_zeros(near)
                         near &= near - 1
-                        _insert(lists, row, item(distances, place), group * GROUP + place)
-        _copy_lists(lists, start, labels, squares)
+                        insert(lists, row, item(distances, place), group * GROUP + place)
+        copy_lists(lists, start, labels, squares)
     return True

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels import shortlists
-from peakmeans.kernels.blas import matmul
 from peakmeans.kernels.compiling import frozen
-from peakmeans.kernels.directions import orthonormalize
+from peakmeans.kernels.directions import principal_basis, projected
 from peakmeans.kernels.layouts import LENGTH
+from peakmeans.kernels.quads import Quads
 from peakmeans.kernels.shortlists import FAR, PANEL
 from peakmeans.kernels.simd.emitting import WIDE_BYTES
 from peakmeans.kernels.tiles import scratch
 
-#: The components are found from at most this many centres, in this many steps of subspace iteration.
-BASIS_CENTERS, BASIS_STEPS = 2048, 2
+#: The components are found from at most this many centres.
+BASIS_CENTERS = 2048
 
 
 class Rounded(NamedTuple):
@@ -51,39 +51,38 @@ class Rounded(NamedTuple):
         return frozen(self.origin), float(self.unit), frozen(self.directions.view(np.int32)), frozen(self.lengths)
 
     def basis(self, count: int, guess: NDArray | None = None) -> NDArray:
-        """`count` orthogonal int16 directions that span about the same space as the first principal components."""
-        if not count:
-            return self.directions[:0]
-        some = self.directions[:: -(-len(self.directions) // BASIS_CENTERS)].astype(np.float64)
-        basis = some[np.arange(count) * len(some) // count] if guess is None else guess.astype(np.float64)
-        # Every product is of integers and fits float64, so BLAS gives the same bits on any CPU.
-        for _ in range(BASIS_STEPS if guess is None else 1):
-            basis = matmul(np.rint(matmul(basis, some.T) / LENGTH), some)
-            orthonormalize(basis)
-            basis = np.rint(basis * LENGTH)
-        return basis.astype(np.int16)
+        """The `principal_basis` of the directions, which may be empty."""
+        some = self.directions[:: -(-len(self.directions) // BASIS_CENTERS)]
+        return principal_basis(some, count, guess) if count else self.directions[:0]
 
 
 class Index:
-    """Finds the few nearest of at least PANEL centres, nearly always. An empty `basis` stands for all the features."""
+    """Finds the few nearest of at least PANEL centres, nearly always. An empty `basis` stands for all the features.
 
-    def __init__(self, centers: Rounded, basis: NDArray) -> None:
+    It is quicker `in_bytes`, which are too rough where neighbouring centres are very close.
+    """
+
+    def __init__(self, centers: Rounded, basis: NDArray, in_bytes: bool = False) -> None:
         assert len(centers.lengths) >= PANEL
-        self.centers, self.basis = centers, basis
+        self.centers, self.basis, self.in_bytes = centers, basis, in_bytes
         directions, squares = centers.directions, centers.lengths[:, 0] ** 2
         if len(basis):
-            parts, columns = np.array_split(directions, -(-directions.size // 2**20)), basis.T.astype(np.float64)
-            projected = np.rint(np.concatenate([matmul(part.astype(np.float64), columns) for part in parts]) / LENGTH)
-            directions = projected.astype(np.int16)
-            squares *= np.einsum("ij,ij->i", projected, projected) / LENGTH**2
+            components = projected(directions, basis)
+            directions = components.astype(np.int16)
+            squares *= np.einsum("ij,ij->i", components, components) / LENGTH**2
         terms = np.zeros((2, _whole_panels(len(squares))), np.float32)
         terms[1] = FAR
-        terms[:, : len(squares)] = centers.lengths[:, 0] * (-2 / LENGTH**2), squares
-        self._components = _panels(basis), _panels(directions), terms.reshape(2, -1, PANEL).swapaxes(0, 1).copy()
+        packed, scales, _ = Quads.of(directions) if in_bytes else (directions, 1.0, None)
+        terms[:, : len(squares)] = centers.lengths[:, 0] * (-2 / LENGTH**2) / scales, squares
+        self._components = _panels(basis), _panels(packed), terms.reshape(2, -1, PANEL).swapaxes(0, 1).copy()
+
+    def of(self, centers: Rounded) -> Index:
+        """A like index of other centres."""
+        return Index(centers, self.basis, self.in_bytes)
 
     @property
     def work(self) -> int:
-        """Multiply-adds for each row."""
+        """int16 multiply-adds for each row, or their equal."""
         return 2 * (self._components[0].size + self._components[1].size)
 
     def lists(self, values: NDArray, longest: int, margin: float) -> NDArray:
@@ -98,7 +97,7 @@ class Index:
     def _search(self, values: NDArray, longest: int, margin: float, n: int) -> tuple[NDArray, NDArray]:
         found = np.full((len(values), longest), -1, np.int32), np.full((n, longest), np.inf, np.float32)
         # Copied only where a transfer to a worker has moved them off the start of a cache line.
-        components = tuple(frozen(_aligned(part)) for part in self._components)
+        components = (*(frozen(_aligned(part)) for part in self._components), self.in_bytes)
         shortlists.make_lists(values, self.centers.for_kernels(), components, float(margin), *found)
         return found
 

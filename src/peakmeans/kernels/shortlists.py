@@ -1,8 +1,8 @@
 """For each row, a short list of the centres that may be its nearest; and the choice of a cluster from that list.
 
 Rows and centres are measured from a common origin, and kept as a length and a direction in int16. Lists come from
-products in a few principal components, and are then put in order by products in all the features. Nothing here is
-exact, but all of it gives the same bits on any CPU.
+products in a few principal components, usually as bytes, and are then put in order by products in all the
+features. Nothing here is exact, but all of it gives the same bits on any CPU.
 """
 
 from typing import Any
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from peakmeans.kernels.compiling import inlined, kernel, trailing_zeros
 from peakmeans.kernels.layouts import LENGTH
+from peakmeans.kernels.quads import ROW_OFFSET, ROW_PEAK, finished, longest_half
+from peakmeans.kernels.simd.bytes import add_byte_products
 from peakmeans.kernels.simd.integers import as_floats, count_ones, integer_total, tagged
 from peakmeans.kernels.simd.shuffles import add_pair_products
 from peakmeans.kernels.simd.vectors import (
@@ -20,6 +22,7 @@ from peakmeans.kernels.simd.vectors import (
     fill,
     fma,
     half_broad,
+    hidden,
     item,
     keep_rolled,
     lanes,
@@ -30,6 +33,7 @@ from peakmeans.kernels.simd.vectors import (
     minimum,
     prefetch,
     rint,
+    smallest,
     store,
     total,
 )
@@ -104,7 +108,37 @@ def _four_products(rows: NDArray, at: int, stride: int, panels: NDArray, panel: 
         b = add_pair_products(b, columns, item(rows, at + stride + pair))
         c = add_pair_products(c, columns, item(rows, at + 2 * stride + pair))
         e = add_pair_products(e, columns, item(rows, at + 3 * stride + pair))
-    return a, b, c, e
+    return as_floats(a), as_floats(b), as_floats(c), as_floats(e)
+
+
+@inlined
+def _four_byte_products(rows: NDArray, at: int, stride: int, panels: NDArray, panel: int, lane: int) -> Any:
+    """`_four_products` for quads of bytes, as float32."""
+    count = panels.shape[1]
+    a = b = c = e = load_as(broad(panels), panels, panel * count * PANEL + lane)
+    for quad in range(count - 1):
+        keep_rolled()
+        columns = load_as(a, panels, (panel * count + quad + 1) * PANEL + lane)
+        a = add_byte_products(a, item(rows, at + quad), columns)
+        b = add_byte_products(b, item(rows, at + stride + quad), columns)
+        c = add_byte_products(c, item(rows, at + 2 * stride + quad), columns)
+        e = add_byte_products(e, item(rows, at + 3 * stride + quad), columns)
+    return finished(a), finished(b), finished(c), finished(e)
+
+
+@inlined
+def _to_bytes(rows: NDArray, row: int, like: NDArray, out: NDArray) -> float:
+    """Round one of ROWS int16 vectors as `quads.py` expects, and return its steps to a unit. `like` is float32."""
+    width, squares, peaks = len(rows) // ROWS, fill(like, 1.0), fill(like, -1.0)
+    for at in range(row * width, (row + 1) * width, lanes(like)):
+        keep_rolled()
+        value = load_as(squares, rows, at)
+        squares, peaks = fma(value, value, squares), minimum(value * value * -1.0, peaks)
+    scale = min(ROW_PEAK / np.sqrt(-smallest(peaks)), longest_half(width) / np.sqrt(total(squares)))
+    for at in range(row * width, (row + 1) * width, lanes(like)):
+        keep_rolled()
+        store(out, at, rint(load_as(squares, rows, at) * scale) + ROW_OFFSET)
+    return scale
 
 
 @inlined
@@ -115,23 +149,23 @@ def _project(pairs: NDArray, basis: NDArray, projected: NDArray) -> None:
             for lane in range(0, PANEL, lanes(broad(basis))):
                 a, b, c, e = _four_products(pairs, row * stride, stride, basis, panel, lane)
                 at = row * width + panel * PANEL + lane
-                store(projected, at, rint(as_floats(a) * (1 / LENGTH)))
-                store(projected, at + width, rint(as_floats(b) * (1 / LENGTH)))
-                store(projected, at + 2 * width, rint(as_floats(c) * (1 / LENGTH)))
-                store(projected, at + 3 * width, rint(as_floats(e) * (1 / LENGTH)))
+                store(projected, at, rint(a * (1 / LENGTH)))
+                store(projected, at + width, rint(b * (1 / LENGTH)))
+                store(projected, at + 2 * width, rint(c * (1 / LENGTH)))
+                store(projected, at + 3 * width, rint(e * (1 / LENGTH)))
 
 
 @inlined
 def _keep_two(
-    products: Any, length: float, terms: NDArray, panel: int, lane: int, mask: int, kept: Any, at: int
+    products: Any, own: NDArray, row: int, terms: NDArray, panel: int, lane: int, mask: int, kept: Any
 ) -> None:
     """Each place in a panel keeps the two least squared distances that any panel had there, tagged with the panel."""
-    floats = as_floats(products)
-    slope = floats * load_as(floats, terms, 2 * panel * PANEL + lane) + length
-    squares = tagged(slope * length + load_as(floats, terms, (2 * panel + 1) * PANEL + lane), mask, panel)
-    least = load_as(floats, kept, at + lane)
-    store(kept, at + lane, minimum(squares, least))
-    store(kept, at + PANEL + lane, minimum(maximum(squares, least), load_as(floats, kept, at + PANEL + lane)))
+    slope = fma(products, load_as(products, terms, 2 * panel * PANEL + lane), item(own, 2 * row))
+    squares = fma(slope, item(own, 2 * row + 1), load_as(products, terms, (2 * panel + 1) * PANEL + lane))
+    squares, at = tagged(squares, mask, panel), 2 * PANEL * row + lane
+    least, second, to = load_as(products, kept, at), load_as(products, kept, at + PANEL), hidden(at)
+    store(kept, to, minimum(squares, least))
+    store(kept, to + PANEL, minimum(maximum(squares, least), second))
 
 
 @inlined
@@ -198,21 +232,26 @@ def make_lists(
     `distances` may be empty.
     """
     origin, unit, directions, lengths = centres
-    basis, panels, terms = components
+    basis, panels, terms, in_bytes = components
     (n, d), width, longest = values.shape, 2 * directions.shape[1], lists.shape[1]
     rows, projected = scratch(ROWS * width, np.int16), scratch(ROWS * len(basis) * PANEL, np.int16)
-    kept, own = scratch(np.intp(ROWS * 2 * PANEL + 32), np.float32), scratch(np.intp(ROWS), np.float32)
+    kept, own = scratch(np.intp(ROWS * 2 * PANEL + 32), np.float32), scratch(np.intp(2 * ROWS), np.float32)
     chosen, squares = scratch(np.intp(MEASURED), np.int32), scratch(np.intp(MEASURED), np.float32)
     pairs, tags, exact = rows.view(np.int32), kept.view(np.int32), np.empty(ROWS)
-    short = projected.view(np.int32) if len(basis) else pairs
+    reduced = projected if len(basis) else rows
+    small = scratch(len(reduced), np.int8)
+    short = small.view(np.int32) if in_bytes else reduced.view(np.int32)
     stride, mask, share = len(short) // ROWS, 1, -(-4 * d // len(panels))
     while mask < len(panels) - 1:
         mask = 2 * mask + 1
     for start in range(0, n, ROWS):
         count = min(ROWS, n - start)
         for row in range(count):
-            own[row] = exact[row] = min(_direction(values, start + row, origin, rows, row * width) / unit, LONGEST)
+            exact[row] = min(_direction(values, start + row, origin, rows, row * width) / unit, LONGEST)
         _project(pairs, basis, projected)
+        for row in range(count):
+            scale = _to_bytes(reduced, row, own, small) if in_bytes else 1.0
+            own[2 * row], own[2 * row + 1] = exact[row] * scale, exact[row] / scale
         for at in range(0, len(kept), lanes(kept)):
             store(kept, at, fill(kept, FAR))
         for panel in range(len(panels)):
@@ -220,11 +259,14 @@ def make_lists(
                 ahead = (start + ROWS + row) * d + panel * share
                 _fetch(values, ahead, ahead + share)
                 for lane in range(0, PANEL, lanes(broad(panels))):
-                    a, b, c, e = _four_products(short, row * stride, stride, panels, panel, lane)
-                    _keep_two(a, item(own, row), terms, panel, lane, mask, kept, 2 * PANEL * row)
-                    _keep_two(b, item(own, row + 1), terms, panel, lane, mask, kept, 2 * PANEL * (row + 1))
-                    _keep_two(c, item(own, row + 2), terms, panel, lane, mask, kept, 2 * PANEL * (row + 2))
-                    _keep_two(e, item(own, row + 3), terms, panel, lane, mask, kept, 2 * PANEL * (row + 3))
+                    if in_bytes:
+                        a, b, c, e = _four_byte_products(short, row * stride, stride, panels, panel, lane)
+                    else:
+                        a, b, c, e = _four_products(short, row * stride, stride, panels, panel, lane)
+                    _keep_two(a, own, row, terms, panel, lane, mask, kept)
+                    _keep_two(b, own, row + 1, terms, panel, lane, mask, kept)
+                    _keep_two(c, own, row + 2, terms, panel, lane, mask, kept)
+                    _keep_two(e, own, row + 3, terms, panel, lane, mask, kept)
         for row in range(count):
             found, least = _least_kept(kept, tags, 2 * PANEL * row, mask, np.intp(MEASURED), chosen), FAR
             for at in range(0, MEASURED, lanes(squares)):

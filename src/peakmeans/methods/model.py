@@ -78,7 +78,7 @@ class Model(ABC):
         """At least the wanted ones of "label", "distance" (to that centre), "membership" and "distances" (to all)."""
         found, space = {}, self.schema.space
         if "distance" in wanted:
-            found["label"], best, _ = self.centers.nearest(values)
+            found["label"], best = self.centers.closest(values)
             found["distance"] = space.distance(np.sqrt(best))
         elif "label" in wanted:
             found["label"] = self.labels(values)

@@ -67,6 +67,17 @@ class Emitter:
     def shuffle(self, left: Any, right: Any, order: Sequence[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(INT32, len(order))(list(order)))
 
+    def joined(self, parts: Sequence[Any]) -> Any:
+        """Vectors end to end. Their count is a power of two."""
+        while len(parts) > 1:
+            both = range(2 * parts[0].type.count)
+            parts = [self.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
+    def hidden(self, integer: Any) -> Any:
+        """The same value, of which LLVM knows nothing."""
+        return self.builder.asm(ir.FunctionType(integer.type, [integer.type]), "", "=r,0", [integer], True)
+
     def address(self, array: int, offset: Any, count: int) -> Any:
         kind = self.types[array]
         data = self.context.make_array(kind)(self.context, self.builder, self.values[array]).data

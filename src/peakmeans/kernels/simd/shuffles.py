@@ -32,18 +32,10 @@ def load_columns(_: Any, array: Any, offset: Any, stride: Any) -> Any:
 
     def body(e: Emitter) -> Any:
         # Hidden from LLVM, which would otherwise keep a pointer for each row, and run out of registers.
-        same = ir.FunctionType(ir.IntType(64), [ir.IntType(64)])
-        start, step = (e.builder.asm(same, "", "=r,0", [e.scalar(argument)], True) for argument in (1, 2))
+        start, step = (e.hidden(e.scalar(argument)) for argument in (1, 2))
         starts = list(accumulate([step] * (kind.count - 1), e.builder.add, initial=start))
-
-        def rows(first: int) -> Any:
-            parts = [e.load(0, at, 4) for at in starts[first::4]]
-            while len(parts) > 1:
-                both = range(2 * parts[0].type.count)
-                parts = [e.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-            return parts[0]
-
-        return e.context.make_tuple(e.builder, e.result, _transpose_fours(e, [rows(i) for i in range(4)]))
+        rows = [e.joined([e.load(0, at, 4) for at in starts[first::4]]) for first in range(4)]
+        return e.context.make_tuple(e.builder, e.result, _transpose_fours(e, rows))
 
     return emit(types.UniTuple(kind, 4), [array, offset, stride], body)
 

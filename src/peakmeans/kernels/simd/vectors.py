@@ -103,6 +103,15 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def hidden(_: Any, offset: Any) -> Any:
+    """For storing a choice between a vector and what was loaded from that very offset.
+
+    Were LLVM to see that, it would make a masked store, which takes tens of cycles on AMD CPUs without AVX-512.
+    """
+    return emit(types.intp, [offset], lambda e: e.hidden(e.scalar(0)))
+
+
+@intrinsic
 def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Add the lanes, converted to the array's dtype."""
 

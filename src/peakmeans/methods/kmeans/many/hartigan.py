@@ -117,7 +117,7 @@ class Hartigan(Lloyd):
         # The lists may lose only a part of what a step gains, so they take more components as the steps gain less.
         excess = float(np.clip(kept["gain"] * EXCESS_PART, LEAST_EXCESS, MOST_EXCESS))
         rows = self.sample.block.values[: int(np.clip(1 / excess, TRIAL_ROWS, MOST_TRIAL_ROWS))]
-        guess = None if before is None else before.index.basis
+        guess = None if before is None else before.index
         index = trusted_index(state.centers, centers, rows, excess, guess) or Index(centers, centers.basis(0))
         return Assignment(step, centers, kept["sizes"], index, step)
 
@@ -136,7 +136,7 @@ class Hartigan(Lloyd):
         saved = 0.0
         if due and step < min(kept["end"] - CLOSING_STEPS, LAST_RELOCATION):
             kept["splitting"] |= ending
-            saved = self._relocate(state, last.index.basis, far)
+            saved = self._relocate(state, last.index, far)
             kept["splitting"] = saved > SPLITS_GAIN
         kept["relocated"] = saved
         if saved:
@@ -172,13 +172,13 @@ class Hartigan(Lloyd):
         state.centers, state.n_iter = centers, state.n_iter + 1
         return float(steps.sum())
 
-    def _relocate(self, state: State, basis: NDArray, far: KeyedRows) -> float:
+    def _relocate(self, state: State, last: Index, far: KeyedRows) -> float:
         """Move centres to where they save more, and return the share of the objective that this should save."""
         kept, sizes = state.variables, state.variables["weights"].copy()
         means, additions = kept["means"].copy(), far_additions(kept["means"], far)
         if not (additions or kept["splitting"]) or kept["objective"] <= 0:
             return 0.0
-        index = Index(self.rounding(means), basis)
+        index = last.of(self.rounding(means))
         if kept["splitting"]:
             additions += split_additions(means, sizes, index, self.sample)
         changed, saved = relocate(means, sizes, index, additions)
@@ -208,9 +208,9 @@ class _Labelled(Statistic[tuple[Any, list[tuple[NDArray, NDArray]]]]):
 
 def _packed(assignment: Assignment) -> list[Any]:
     step, centers, sizes, index, index_step = assignment
-    return [step, list(centers), sizes, list(index.centers), index.basis, index_step]
+    return [step, list(centers), sizes, list(index.centers), index.basis, index_step, index.in_bytes]
 
 
 def _unpacked(packed: list[Any]) -> Assignment:
-    step, centers, sizes, listed, basis, index_step = packed
-    return Assignment(step, Rounded(*centers), sizes, Index(Rounded(*listed), basis), index_step)
+    step, centers, sizes, listed, basis, index_step, in_bytes = packed
+    return Assignment(step, Rounded(*centers), sizes, Index(Rounded(*listed), basis, in_bytes), index_step)

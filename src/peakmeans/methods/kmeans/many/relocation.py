@@ -33,7 +33,7 @@ def far_additions(means: NDArray, far: KeyedRows) -> list[Addition]:
     values, n = frozen(far.values), len(far.values)
     if not n:
         return []
-    costs = Centers(means).nearest(values).best * far.weights
+    costs = Centers(means).closest(values)[1] * far.weights
     between = Centers(values.astype(np.float64)).distances(values).astype(np.float64) ** 2 * far.weights[:, None]
     everyone, gains = np.tile(np.arange(n, dtype=np.int32), (n, 1)), np.empty(n)
     picks = pick_greedily(everyone, between, costs, np.empty(n, np.int32), 0, gains)

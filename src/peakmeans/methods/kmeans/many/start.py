@@ -1,6 +1,7 @@
 """Where shortlists pay, how many components they need, and greedy k-means++ in a few large batches."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ LEAST_CLUSTERS, LEAST_FEATURES, LEAST_VALUES, LEAST_WORK = 256, 32, 2**15, 2e9
 LIST_LENGTH = 8
 #: Lists are tried on this many rows, whose squared distances they may overstate by this share.
 TRIAL_ROWS, MOST_EXCESS = 1024, 2e-3
+#: Seeds need less: the steps that follow move them much further.
+SEEDING_EXCESS = 1e-2
 COMPONENTS = (64, 128, 256, 512)
 #: Seeding uses this many rows, and tries this many candidates, for each centre; in this many batches.
 ROWS_PER_CLUSTER, TRIALS, BATCHES = 16, 4, 3
@@ -54,20 +57,21 @@ class Rounding:
 
 
 def trusted_index(
-    centers: NDArray, rounded: Rounded, rows: NDArray, excess: float, guess: NDArray | None
+    centers: NDArray, rounded: Rounded, rows: NDArray, excess: float, guess: Index | None
 ) -> Index | None:
-    """The index in the fewest components that overstates these rows' squared distances by under `excess` of them.
+    """The quickest index that overstates these rows' squared distances by under `excess` of them.
 
-    It has no fewer than the basis `guess`. None if even all the features, in int16, are too rough.
+    It is no quicker than `guess`. None if even all the features, in int16, are too rough.
     """
     (k, d), rows = centers.shape, frozen(rows)
-    exact = Centers(centers).nearest(rows).best.astype(np.float64)
+    exact = Centers(centers).closest(rows)[1].astype(np.float64)
     usual = exact <= np.quantile(exact, 0.95)  # A few far rows must not decide.
-    least = 0 if guess is None else len(guess) or np.inf
-    # Each component also costs a product with the whole row.
-    counts = [count for count in COMPONENTS if count >= least and count * (k + d) < 0.75 * k * d]
-    for count in (*counts, 0):
-        index = Index(rounded, rounded.basis(count, guess if count == least else None))
+    # Each component also costs a product with the whole row, which is never in bytes.
+    kinds = [(count, True) for count in COMPONENTS if count * (k + 2 * d) < 0.75 * k * d] + [(0, True), (0, False)]
+    last = None if guess is None else (len(guess.basis), guess.in_bytes)
+    for count, in_bytes in kinds[kinds.index(last) if last in kinds else 0 :]:
+        basis = rounded.basis(count, guess.basis if guess and len(guess.basis) == count else None)
+        index = Index(rounded, basis, in_bytes)
         errors = np.abs(index.nearest(rows, 1)[1][:, 0] - exact)
         if errors[usual].sum() <= excess * exact[usual].sum():
             return index
@@ -85,14 +89,17 @@ def batched_seeds(survey: Survey, k: int, seed: int) -> NDArray | None:
     sample = survey.projected_sample.head(ROWS_PER_CLUSTER * k, distinct=k)
     values, weights, rounding = sample.block.values, sample.row_weights, Rounding.of(survey.projected_sample)
     some = values[: min(k, 1024, len(values) // 2)].astype(np.float64)
-    index = trusted_index(some, rounding(some), values[len(some) :][:TRIAL_ROWS], MOST_EXCESS, None)
+    trial = partial(trusted_index, some, rounding(some), values[len(some) :][:TRIAL_ROWS])
+    index = trial(SEEDING_EXCESS, None)
+    if index is not None and not index.in_bytes:  # The steps will have nothing finer to turn to.
+        index = trial(MOST_EXCESS, index)
     if index is None:
         return None
     rng = np.random.default_rng(seed)
     with sample.dataset.session() as data:
 
         def costs_with(candidates: NDArray) -> tuple[NDArray, NDArray]:
-            lists, squares = nearest_listed(data, Index(rounding(values[candidates]), index.basis))
+            lists, squares = nearest_listed(data, index.of(rounding(values[candidates])))
             return lists, squares * weights[:, None]
 
         chosen = _draw(weights, PANEL, rng)
