@@ -29,12 +29,12 @@ def screening(points):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("components", [0, 32])
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
-@given(d=st.integers(64, 150), k=st.integers(256, 400), n=st.integers(1, 8), decay=st.sampled_from([0, 0.7, 3]))
+@given(d=st.integers(64, 150), k=st.integers(256, 400), n=st.integers(1, 8), decay=st.sampled_from([0, 0.7, 1.2]))
 def test_pruning_gives_the_bits_of_screening(dtype, components, d, k, n, decay):
     X, points = problem(200 + k % 64, d, k, decay, dtype)
     points[5:9], points[-1], points[20] = points[4], points[4], points[21] * (1 + 1e-6)
     points[30] += 1e4
-    X[:40], X[40], X[41] = points[:40], 1e9, 0
+    X[:30], X[40], X[41] = points[:30], 3 + 5 * (X[40] - 3), 3
     X, found = frozen(X), (np.empty((len(X), n), np.int32), np.empty((len(X), n), dtype))
     described = pruner.for_pruning(layouts.for_screening(frozen(points.astype(dtype))), components)
     assert rank_pruned(X, described, np.inf, *found) == (len(X), False)
@@ -55,6 +55,13 @@ def test_rows_get_the_quickest_way_that_works_for_them(rows):
     assert failed == {"embeddings": set(), "noise": {128}, "tight groups": {128, 0}}[rows]
     np.testing.assert_equal(centers.ranked(X[:500], 8), screening(points).ranked(X[:500], 8))
     np.testing.assert_equal(centers.closest(X[:500]), centers.nearest(X[:500])[:2])
+
+
+def test_a_far_row_has_one_label_however_many_rows_come_with_it():
+    X, points = problem(600, 256, 256, 0.7)
+    X[300:310] *= 1e8
+    np.testing.assert_equal(Centers(points).ranked(frozen(X), 2), screening(points).ranked(frozen(X), 2))
+    assert (Centers(points).labels(frozen(X))[300:310] == Centers(points).labels(frozen(X[300:310]))).all()
 
 
 def test_a_gap_is_noticed_and_does_not_slow_later_rows():

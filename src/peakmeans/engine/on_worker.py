@@ -18,6 +18,7 @@ from distributed.system import MEMORY_LIMIT
 from peakmeans.engine.batch import JobSpec, PartialResult, join, run_batch
 from peakmeans.engine.cache import INTERPRETER_BYTES, Cache
 from peakmeans.engine.heap import keep_freed_memory, return_freed_memory
+from peakmeans.engine.job import LARGE_RESULT_BYTES
 from peakmeans.engine.memory import BLOCKS, MEMOS
 from peakmeans.errors import PeakmeansError
 from peakmeans.sources.internals.dask import scheduler_knows
@@ -54,7 +55,10 @@ def run(
 def merge(lease: str, cache_bytes: int | None, round_name: str, spec: bytes, *results: Any) -> Any:
     if failures := [result for result in results if not isinstance(result, PartialResult)]:
         return failures[0]
-    return join(_enter_round(get_worker(), lease, cache_bytes, round_name, spec)[0], *results)
+    shared = _enter_round(get_worker(), lease, cache_bytes, round_name, spec)[0]
+    if shared.job.result_bytes >= LARGE_RESULT_BYTES:
+        return_freed_memory()  # Results of many sizes leave gaps in the heap, which Dask counts as used.
+    return join(shared, *results)
 
 
 def release(lease: str) -> None:

@@ -20,6 +20,9 @@ BASIS_CENTERS, BASIS_ROWS = 1024, 5000
 LEAST_ROWS = 256
 #: A byte of a row that is measured takes as long as this many multiply-adds of bytes.
 MEASURING_COST = 3.0
+#: A row this many times as far from the origin as two centres is left to screening. Its measured distances to them may
+#: tie where screening's bounds do not, and its label must not depend on which of the two it met.
+FARTHEST = 100
 
 
 def suits(k: int, d: int) -> bool:
@@ -72,7 +75,7 @@ class Pruner:
 
 
 def for_pruning(described: tuple[Any, ...], count: int) -> tuple[Any, ...]:
-    """The centres, origin and unit; the basis; a bound of a direction's squared length; the bytes; and the terms.
+    """The centres, origin and unit; the longest row; the basis; a bound of a direction's square; the bytes; the terms.
 
     For directions u and w with parts a and b, u·w is at most a·b plus the product of the lengths of their rests.
     """
@@ -96,4 +99,5 @@ def for_pruning(described: tuple[Any, ...], count: int) -> tuple[Any, ...]:
     terms[:k, :-1] = np.column_stack(factors) * screening_terms[:, :1]
     terms[:k, -1], terms[k:, -1] = screening_terms[:, 2], np.inf
     basis_fours = in_fours(np.ascontiguousarray(basis.view(np.int32)[:, :n_pairs]), 0) if count else fours[:0]
-    return centres, origin, unit, frozen(np.ascontiguousarray(basis_fours)), whole, in_fours(quads, 0), terms
+    longest = min(FARTHEST * float(np.partition(screening_terms[:, 2].clip(0), 1)[1]) ** 0.5, 1e15)
+    return centres, origin, unit, longest, frozen(np.ascontiguousarray(basis_fours)), whole, in_fours(quads, 0), terms

@@ -172,11 +172,11 @@ def _measure(values: NDArray, start: int, lane: int, centres: NDArray, room: Any
 
 @kernel
 def rank_pruned(values: NDArray, described: Any, most: float, labels: NDArray, squares: NDArray) -> tuple[int, bool]:
-    """`ranking.rank_all`, until rows need over `most` distances each or one is too long to square.
+    """`ranking.rank_all`, until rows need over `most` distances each or one is too long.
 
     Return the number of rows done, and whether it was the former. `described` is from `pruner.for_pruning`.
     """
-    centres, origin, unit, basis, whole, fours, terms = described
+    centres, origin, unit, longest, basis, whole, fours, terms = described
     n, d, measured = labels.shape[1], values.shape[1], 0
     tile, pairs = scratch(len(origin) * lanes(values), values.dtype), scratch(len(origin) // 2 * ROWS, np.int32)
     lengths, ceilings = scratch(np.intp(ROWS), np.float32), scratch(np.intp(ROWS), np.float32)
@@ -190,11 +190,13 @@ def rank_pruned(values: NDArray, described: Any, most: float, labels: NDArray, s
     for start in range(0, len(values), ROWS):
         if measured > most * (start + 2 * ROWS):
             return start, True
-        if not quantize(values, start, origin, unit, tile, pairs, lengths) < 1e15 * unit:
+        if not quantize(values, start, origin, unit, tile, pairs, lengths) < np.inf:
             return start, False
         start_lists(lists)
         for lane in range(0, min(ROWS, len(values) - start), width):
             length = load_as(broad(lengths), lengths, lane)
+            if bits(length > longest):
+                return start, False
             _components(pairs, lane, basis, parts)
             _bound_all(quads, _to_bytes(parts, length, whole, quads), fours, terms, tables)
             floor, ceiling = fill(length, -np.inf), _first_ceiling(length, tables[1], kept, first_count)

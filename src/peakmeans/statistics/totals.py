@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from peakmeans.engine.block import Block
 from peakmeans.engine.job import Statistic
 from peakmeans.kernels.centers import Centers, Sums, weights_by_feature
+from peakmeans.sources.layout import pieces
 
-#: Memberships are compared this many at a time, so that no n × k matrix exists.
+#: Memberships are compared, and large sums added, this many at a time.
 STRIP_CELLS = 2**16
 #: With more centre values than this, a block's sums leave out the clusters that have none of its rows.
 DENSE_VALUES = 2**22
@@ -90,7 +91,16 @@ class TouchedSums:
 
     def plus(self, other: TouchedSums) -> TouchedSums:
         clusters = np.union1d(self.clusters, other.clusters)
-        return TouchedSums(self.k, clusters, self._over(clusters).plus(other._over(clusters)))
+        if self.sums.feature_weights is not None or other.sums.feature_weights is not None:
+            return TouchedSums(self.k, clusters, self._over(clusters).plus(other._over(clusters)))
+        # Straight into the result: spreading both first would hold three more arrays of this size.
+        added = Sums(np.zeros((len(clusters), self.sums.residuals.shape[1])), *np.zeros((2, len(clusters))), 0.0)
+        for touched in (self, other):
+            places = np.searchsorted(clusters, touched.clusters)
+            for strip in pieces(len(places), max(1, STRIP_CELLS // added.residuals.shape[1])):
+                for total, part in zip(added[:3], touched.sums[:3], strict=True):
+                    total[places[strip]] += part[strip]
+        return TouchedSums(self.k, clusters, added._replace(objective=self.objective + other.objective))
 
     def _over(self, clusters: NDArray) -> Sums:
         if len(clusters) == len(self.clusters):
