@@ -104,6 +104,7 @@ def predict(w):
     best = min(times, key=times.get)
     yield Ratio("predict", str(w), ours, best, preparing + times[best], target)
     if w.k >= 8:
+        model.nearest(w.X[:4096], 8)  # It may have to compile.
         several, target = timed(lambda: model.nearest(w.X, 8), 0.5)[0], 1 / 1.5 if w.k >= 1024 and target else None
         yield Ratio("nearest(X, 8)", str(w), several, "our predict", ours, target)
 

@@ -58,14 +58,14 @@ def test_rows_get_the_quickest_way_that_works_for_them(rows):
 
 
 def test_a_far_row_has_one_label_however_many_rows_come_with_it():
-    X, points = problem(600, 256, 256, 0.7)
+    X, points = problem(1200, 256, 256, 0.7)
     X[300:310] *= 1e8
     np.testing.assert_equal(Centers(points).ranked(frozen(X), 2), screening(points).ranked(frozen(X), 2))
     assert (Centers(points).labels(frozen(X))[300:310] == Centers(points).labels(frozen(X[300:310]))).all()
 
 
 def test_a_gap_is_noticed_and_does_not_slow_later_rows():
-    X, points = problem(600, 256, 256, 0.7)
+    X, points = problem(1200, 256, 256, 0.7)
     X[300, 7], centers = np.nan, Centers(points)
     assert centers.unchecked_labels(frozen(X)) is None
     assert centers._prune(frozen(X[:300]), np.empty((300, 1), np.int32), np.empty((300, 1), np.float32)) == 300

@@ -17,7 +17,7 @@ COMPONENTS = (128, 192, 256, 384, 512)
 #: A basis is found from at most this many centres, and only after this many rows, which then cost about as much.
 BASIS_CENTERS, BASIS_ROWS = 1024, 5000
 #: Fewer rows than this do not repay rounding the centres.
-LEAST_ROWS = 256
+LEAST_ROWS = 1024
 #: A byte of a row that is measured takes as long as this many multiply-adds of bytes.
 MEASURING_COST = 3.0
 #: A row this many times as far from the origin as two centres is left to screening. Its measured distances to them may
@@ -27,7 +27,7 @@ FARTHEST = 100
 
 def suits(k: int, d: int) -> bool:
     """With fewer centres or features, screening is as quick. With more features, bytes are too rough."""
-    return k >= 256 and 64 <= d <= 8192 and k * d >= 2**16
+    return k >= 256 and 48 <= d <= 8192 and k * d >= 2**15
 
 
 class Pruner:

@@ -97,10 +97,20 @@ def _bound(sums: Any, factors: Any, terms: NDArray, centre: int) -> Any:
 
 
 @inlined
-def _bound_all(quads: NDArray, factors: Any, fours: NDArray, terms: NDArray, tables: Any) -> None:
-    """Write a lower bound of ‖v‖² − 2 x·v for each centre, and the least of each four."""
+def _bound_all(
+    quads: NDArray, factors: Any, fours: NDArray, terms: NDArray, tables: Any, values: NDArray, ahead: int
+) -> None:
+    """Write a lower bound of ‖v‖² − 2 x·v for each centre, and the least of each four.
+
+    Meanwhile as many rows from `ahead` arrive, a little at a time.
+    """
     (bounds, leasts), zero, width, count = tables, broad(quads), lanes(factors[0]), fours.shape[1]
+    d = values.shape[1]
+    lines = -(-width * d // (lanes(values) * len(fours)))
     for four in range(len(fours)):
+        for line in range(four * lines, four * lines + lines):
+            keep_rolled()
+            prefetch(values, ahead * d + line * lanes(values))
         at, centre = 4 * four * count, 4 * four
         a, b = fill(zero, item(fours, at)), fill(zero, item(fours, at + 1))
         c, e = fill(zero, item(fours, at + 2)), fill(zero, item(fours, at + 3))
@@ -185,7 +195,7 @@ def rank_pruned(values: NDArray, described: Any, most: float, labels: NDArray, s
     parts = scratch(4 * len(quads), np.float32)
     tables = scratch(len(terms) * width, np.float32), scratch(len(fours) * width, np.float32)
     room = np.empty(len(fours) + 1, np.int32), np.empty(len(terms) + 1, np.int32), np.empty(len(terms) + 1, np.int64)
-    first_count = n + n // 2 + 2
+    first_count = n + n // 2 + 1
     kept = scratch(first_count * width, np.float32)
     for start in range(0, len(values), ROWS):
         if measured > most * (start + 2 * ROWS):
@@ -198,7 +208,7 @@ def rank_pruned(values: NDArray, described: Any, most: float, labels: NDArray, s
             if bits(length > longest):
                 return start, False
             _components(pairs, lane, basis, parts)
-            _bound_all(quads, _to_bytes(parts, length, whole, quads), fours, terms, tables)
+            _bound_all(quads, _to_bytes(parts, length, whole, quads), fours, terms, tables, values, start + ROWS + lane)
             floor, ceiling = fill(length, -np.inf), _first_ceiling(length, tables[1], kept, first_count)
             for _ in range(2):  # The second ceiling is the n-th least distance so far, in the terms of the bounds.
                 count = _open_centres(floor, ceiling, tables, len(centres), room)
