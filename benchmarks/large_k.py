@@ -50,31 +50,26 @@ def faiss_kmeans(X, k):
     return model.centroids
 
 
+ROUGH = {f"peakmeans, max_iter={steps}": (ours, {"max_iter": steps}) for steps in (1, 2, 5, 10)}
 ENTRANTS = {
-    "peakmeans, max_iter=1": (ours, {"max_iter": 1}),
-    "peakmeans, max_iter=3": (ours, {"max_iter": 3}),
+    **ROUGH,
     "peakmeans": (ours, {}),
     "SuperKMeans, two levels": (superkmeans, {}),
     "SuperKMeans, two levels, refined": (superkmeans, {"iters_refinement": 3}),
     "SuperKMeans, flat": (superkmeans, {"hierarchical": False, "sampling_fraction": 1.0}),
     "faiss": (faiss_kmeans, {}),
 }
-#: Ours, the peer, and the least ratio of their times.
-GOALS = [
-    ("peakmeans", "SuperKMeans, flat", 2),
-    ("peakmeans", "faiss", 8),
-    ("peakmeans, max_iter=1", "SuperKMeans, two levels", 2),
-    ("peakmeans, max_iter=3", "SuperKMeans, two levels, refined", 2),
-]
+#: For each peer, the least ratio of its time to ours.
+GOALS = {"SuperKMeans, two levels": 2, "SuperKMeans, two levels, refined": 2, "SuperKMeans, flat": 2, "faiss": 8}
 
 
 def race(vectors, k, folder, skip):
     X, file = np.load(vectors), folder / f"{vectors.stem}-{k}"
     file.mkdir(parents=True, exist_ok=True)
-    ours(X[:30_000], 512)  # Loads the kernels.
+    ours(X[:30_000], 2048)  # Loads the kernels.
     for name, (fit, settings) in ENTRANTS.items():
         if name not in skip:
-            seconds, centres = timed(lambda fit=fit, settings=settings: fit(X, k, **settings), 2, 3)
+            seconds, centres = timed(lambda fit=fit, settings=settings: fit(X, k, **settings), 8, 3)
             np.savez(file / f"{name}.npz", seconds=seconds, centres=centres, vectors=str(vectors.resolve()))
             print(f"{name}: {seconds:.2f} s", flush=True)
 
@@ -117,7 +112,10 @@ def report(folder):
             cases[title][name] = seconds, _ = float(saved["seconds"]), objective
             print(f"| {title} | {name} | {seconds:.2f} s | {objective:,.0f} | {recall:.3f} | {read:.2%} |", flush=True)
     for title, found in cases.items():
-        for own, peer, goal in (goal for goal in GOALS if goal[1] in found):
+        for peer, goal in (item for item in GOALS.items() if item[0] in found):
+            # The rough settings of the peer meet our first that reaches their objective; the others meet our default.
+            level = (name for name in ROUGH if "two levels" in peer and found[name][1] <= found[peer][1])
+            own = next(level, "peakmeans")
             speed, gap = found[peer][0] / found[own][0], found[own][1] / found[peer][1] - 1
             print(f"{title}: {own} against {peer}: {speed:.1f}× (goal {goal}×), objective {gap:+.2%}")
     draw({title: found for title, found in cases.items() if len(found) == len(ENTRANTS)}).savefig(
@@ -128,18 +126,18 @@ def report(folder):
 def draw(cases):
     from matplotlib.figure import Figure
 
-    figure = Figure((max(8, 3 * len(cases)), 4.2), layout="constrained")
+    figure = Figure((max(8, 2.4 * len(cases)), 4.2), layout="constrained")
     colours = {"peakmeans": "#0072b2", "SuperKMeans": "#d55e00", "faiss": "#555555"}
     [panels] = figure.subplots(1, len(cases), sharex=True, sharey=True, squeeze=False)
     for axes, (title, found) in zip(panels, cases.items(), strict=True):
-        for (name, (seconds, objective)), marker in zip(found.items(), "^so^soD", strict=True):
+        for (name, (seconds, objective)), marker in zip(found.items(), "<^>so^soD", strict=True):
             above = 100 * (objective / found["faiss"][1] - 1)
             axes.plot(seconds, above, marker, color=colours[name.split(",")[0]], label=name)
         axes.set(title=title, xscale="log", xlabel="seconds")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("objective, % above faiss's")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5 if len(cases) > 3 else 3, frameon=False)
     return figure
 
 
