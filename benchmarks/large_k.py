@@ -137,7 +137,12 @@ def draw(cases):
         axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("objective, % above faiss's")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5 if len(cases) > 3 else 3, frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=5 if len(cases) > 3 else 3,
+        frameon=False,
+    )
     return figure
 
 

@@ -94,13 +94,14 @@ class TouchedSums:
         if self.sums.feature_weights is not None or other.sums.feature_weights is not None:
             return TouchedSums(self.k, clusters, self._over(clusters).plus(other._over(clusters)))
         # Straight into the result: spreading both first would hold three more arrays of this size.
-        added = Sums(np.zeros((len(clusters), self.sums.residuals.shape[1])), *np.zeros((2, len(clusters))), 0.0)
+        count, d = len(clusters), self.sums.residuals.shape[1]
+        added = Sums(np.zeros((count, d)), np.zeros(count), np.zeros(count), self.objective + other.objective)
         for touched in (self, other):
             places = np.searchsorted(clusters, touched.clusters)
-            for strip in pieces(len(places), max(1, STRIP_CELLS // added.residuals.shape[1])):
+            for strip in pieces(len(places), max(1, STRIP_CELLS // d)):
                 for total, part in zip(added[:3], touched.sums[:3], strict=True):
                     total[places[strip]] += part[strip]
-        return TouchedSums(self.k, clusters, added._replace(objective=self.objective + other.objective))
+        return TouchedSums(self.k, clusters, added)
 
     def _over(self, clusters: NDArray) -> Sums:
         if len(clusters) == len(self.clusters):
