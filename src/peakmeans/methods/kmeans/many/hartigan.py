@@ -39,6 +39,8 @@ CLOSING_STEPS = 2
 LIST_LIFE_SHARE, LONGEST_LIST_LIFE = 0.6, 8
 #: A step is negligible if it gains less than this many times `tol`, as a share of the objective.
 END_FACTOR = 6
+#: New lists are not worth trying once the step that made the last ones gained under this many negligible steps.
+RENEWAL_FACTOR = 2
 #: A row is far at this many times the mean squared distance.
 FAR_FACTOR = 2.5
 #: Between these steps, centres are relocated before new lists are made.
@@ -54,7 +56,8 @@ class Hartigan(Lloyd):
 
     - "assignment", which gave the last labels; and under those, the clusters' "sums" about the origin, "weights",
       "counts", "means", "sizes" for the rule, and the "objective" at the means;
-    - "gain" and "relocated", the shares of the objective that the last step and the relocation after it saved;
+    - "gain", "relocated" and "renewal_gain", the shares of the objective that the last step, the relocation after it,
+      and the last step with new lists saved;
     - "splitting", whether splits still pay; "renewal", the next step that makes lists; and "end", the count of steps.
     """
 
@@ -126,12 +129,13 @@ class Hartigan(Lloyd):
         kept, step = state.variables, state.n_iter
         slow, renewed = kept["gain"] <= self.least_gain, last.index_step == last.step
         if renewed:
+            kept["renewal_gain"] = kept["gain"]
             life = min(LONGEST_LIST_LIFE, int(LIST_LIFE_SHARE * last.step + 1.5))
             kept["renewal"] = last.step + (2 if kept["relocated"] > QUICK_SPLITS_GAIN else life)
         elif slow:  # It may only need new lists.
             kept["renewal"] = step
         # Before the end there is one more relocation, unless the last has just proved to gain little.
-        ending = slow and renewed
+        ending = slow and kept["renewal_gain"] <= RENEWAL_FACTOR * self.least_gain
         due = not kept["relocated"] if ending else FIRST_RELOCATION <= step == kept["renewal"]
         saved = 0.0
         if due and step < min(kept["end"] - CLOSING_STEPS, LAST_RELOCATION):
@@ -182,7 +186,7 @@ class Hartigan(Lloyd):
         if kept["splitting"]:
             additions += split_additions(means, sizes, index, self.sample)
         changed, saved = relocate(means, sizes, index, additions)
-        if saved <= self.least_gain / END_FACTOR * kept["objective"] and kept["counts"].all():
+        if saved <= self.least_gain / RENEWAL_FACTOR * kept["objective"] and kept["counts"].all():
             return 0.0  # Not worth new lists.
         state.centers[changed] = kept["means"][changed] = self.geometry.snap(means[changed])
         kept["sizes"][changed] = sizes[changed]
