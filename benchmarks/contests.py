@@ -95,17 +95,17 @@ def predict(w):
     model = _rough_model(w)
     preparing, (X, project) = timed(lambda: peers.to_metric(w.X, w.metric), 0.1)
     centres, target = project(model.cluster_centers_), 2 if len(X) >= 100_000 else None
-    ours, labels = timed(lambda: model.predict(w.X), 0.5)
+    ours, labels = timed(lambda: model.predict(w.X), 2)
     times = {}
     for name, label in peers.predictors(X, centres).items():
-        times[name], theirs = timed(lambda label=label: label(X), 0.5)
+        times[name], theirs = timed(lambda label=label: label(X), 2)
         if (theirs == labels).mean() < 0.9:
             raise SystemExit(f"{name} and peakmeans label {w} differently")
     best = min(times, key=times.get)
     yield Ratio("predict", str(w), ours, best, preparing + times[best], target)
     if w.k >= 8:
         model.nearest(w.X[:4096], 8)  # It may have to compile.
-        several, target = timed(lambda: model.nearest(w.X, 8), 0.5)[0], 1 / 1.5 if w.k >= 1024 and target else None
+        several, target = timed(lambda: model.nearest(w.X, 8), 2)[0], 1 / 1.5 if w.k >= 1024 and target else None
         yield Ratio("nearest(X, 8)", str(w), several, "our predict", ours, target)
 
 
