@@ -29,12 +29,11 @@ from peakmeans.kernels.simd.vectors import (
     load_as,
     maximum,
     minimum,
-    prefetch,
     rint,
     sqrt,
     store,
 )
-from peakmeans.kernels.tiles import scratch, store_four
+from peakmeans.kernels.tiles import fetch, round_up, scratch, store_four
 
 #: A centre's terms: the factors of a row's product, rounding error, length and rest; and a lower bound of ‖v‖².
 TERMS = 5
@@ -106,11 +105,9 @@ def _bound_all(
     """
     (bounds, leasts), zero, width, count = tables, broad(quads), lanes(factors[0]), fours.shape[1]
     d = values.shape[1]
-    lines = -(-width * d // (lanes(values) * len(fours)))
+    share = round_up(-(-width * d // len(fours)), lanes(values))
     for four in range(len(fours)):
-        for line in range(four * lines, four * lines + lines):
-            keep_rolled()
-            prefetch(values, ahead * d + line * lanes(values))
+        fetch(values, ahead * d + four * share, ahead * d + (four + 1) * share)
         at, centre = 4 * four * count, 4 * four
         a, b = fill(zero, item(fours, at)), fill(zero, item(fours, at + 1))
         c, e = fill(zero, item(fours, at + 2)), fill(zero, item(fours, at + 3))
@@ -169,9 +166,7 @@ def _measure(values: NDArray, start: int, lane: int, centres: NDArray, room: Any
     for i in range(count):
         centre, within = np.intp(item(listed, i)), item(open_lanes, i)
         ahead = np.intp(item(listed, min(i + 2, count - 1))) * d
-        for at in range(ahead, ahead + d, lanes(values)):
-            keep_rolled()
-            prefetch(centres, at)
+        fetch(centres, ahead, ahead + d)
         while within:
             row, measured = lane + trailing_zeros(within), measured + 1
             within &= within - 1

@@ -27,13 +27,12 @@ from peakmeans.kernels.simd.vectors import (
     load_as,
     load_some,
     minimum,
-    prefetch,
     select,
     sqrt,
     store,
     total,
 )
-from peakmeans.kernels.tiles import load_tile, scratch, store_four
+from peakmeans.kernels.tiles import fetch, load_tile, round_up, scratch, store_four
 
 #: Rows that share each block of centres while it is in cache.
 ROWS = 64
@@ -102,11 +101,9 @@ def four_products(pairs: NDArray, lane: int, fours: NDArray, four: int, sums: An
 def all_products(values: NDArray, ahead: int, pairs: NDArray, fours: NDArray, products: NDArray) -> None:
     """Of ROWS directions with every centre's. Meanwhile the rows from `ahead` arrive, a little at a time."""
     d = values.shape[1]
-    lines = -(-ROWS * d // (lanes(values) * len(fours)))
+    share = round_up(-(-ROWS * d // len(fours)), lanes(values))
     for four in range(len(fours)):
-        for line in range(four * lines, four * lines + lines):
-            keep_rolled()
-            prefetch(values, ahead * d + line * lanes(values))
+        fetch(values, ahead * d + four * share, ahead * d + (four + 1) * share)
         for lane in range(0, ROWS, lanes(broad(pairs))):
             zero = broad(pairs)
             found = four_products(pairs, lane, fours, four, (zero, zero, zero, zero))

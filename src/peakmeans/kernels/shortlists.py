@@ -31,13 +31,12 @@ from peakmeans.kernels.simd.vectors import (
     load_some,
     maximum,
     minimum,
-    prefetch,
     rint,
     smallest,
     store,
     total,
 )
-from peakmeans.kernels.tiles import scratch
+from peakmeans.kernels.tiles import fetch, scratch
 
 #: Centres are read in panels of this many, and directions are padded to a multiple of this many features.
 PANEL = 64
@@ -215,13 +214,6 @@ def _squared_distance(pairs: NDArray, at: int, own: Any, directions: NDArray, le
     return max(own[0] * own[0] + length * length - 2 * own[1] * scale * product, 0.0)
 
 
-@inlined
-def _fetch(values: NDArray, start: int, stop: int) -> None:
-    for at in range(start, stop, lanes(values)):
-        keep_rolled()
-        prefetch(values, at)
-
-
 @kernel
 def make_lists(
     values: NDArray, centres: Any, components: Any, margin: float, lists: NDArray, distances: NDArray
@@ -257,7 +249,7 @@ def make_lists(
         for panel in range(len(panels)):
             for row in range(0, count, 4):
                 ahead = (start + ROWS + row) * d + panel * share
-                _fetch(values, ahead, ahead + share)
+                fetch(values, ahead, ahead + share)
                 for lane in range(0, PANEL, lanes(broad(panels))):
                     if in_bytes:
                         a, b, c, e = _four_byte_products(short, row * stride, stride, panels, panel, lane)
@@ -324,7 +316,7 @@ def choose(values: NDArray, weights: NDArray, centres: Any, sizes: NDArray, list
     direction = scratch(2 * directions.shape[1], np.int16)
     pairs, squares = direction.view(np.int32), np.empty(longest)
     for row in range(n):
-        _fetch(values, (row + 2) * d, (row + 3) * d)
+        fetch(values, (row + 2) * d, (row + 3) * d)
         length = min(_direction(values, row, origin, direction, np.intp(0)) / unit, LONGEST)
         own = length, _scale(length, pairs, np.intp(0), len(pairs))
         at, listed, nearest, least = row * longest, np.intp(0), np.intp(0), np.inf

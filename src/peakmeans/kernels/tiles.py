@@ -25,6 +25,14 @@ def scratch(size: int, dtype: Any) -> NDArray:
 
 
 @inlined
+def fetch(values: NDArray, start: int, stop: int) -> None:
+    """Ask for the cache lines between these offsets, which may lie past the array's end."""
+    for at in range(start, stop, lanes(values)):
+        keep_rolled()
+        prefetch(values, at)
+
+
+@inlined
 def store_four(tile: NDArray, at: int, step: int, columns: Any) -> None:
     store(tile, at, columns[0])
     store(tile, at + step, columns[1])
