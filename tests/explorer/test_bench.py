@@ -33,12 +33,13 @@ def after(data, *actions):
     """The bench once each action, and the work that it began, is done. A page must be able to show each state."""
 
     async def main():
-        bench = Bench()
+        loop = asyncio.get_running_loop()
+        bench = Bench(loop.call_soon_threadsafe)
         for action in (lambda bench: bench.open(data), *actions):
             action(bench)
             while bench.worker.task is not None:
                 await asyncio.sleep(0.002)
-        Page(bench, Document())
+        Page(bench, loop, Document())
         bench.close()
         return bench
 

@@ -1,5 +1,6 @@
 """Ways in which the page could mislead its user or lose their work, in headless Chromium."""
 
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from explorer.driving import User
 from peakmeans.explorer.examples import example
 
 NOISE = np.random.default_rng(0).normal(size=(300, 2))
@@ -211,3 +213,35 @@ def test_a_files_x_and_y_have_their_own_scales_and_a_change_is_noticed(user, ben
     user.wait_for_layer("rows", 200)
     user.run()
     assert bench.run.model.cluster_sizes_.sum() == 200
+
+
+def test_clicks_and_finished_work_change_the_bench_on_one_thread(user):
+    threads = set()
+
+    def note():
+        threads.add(threading.current_thread())
+
+    user.on_server(lambda bench: bench.listeners.add(note))
+    user.example("Mouse")
+    user.run()
+    user.on_server(lambda bench: bench.listeners.remove(note))
+    assert len(threads) == 1
+
+
+def test_a_change_just_after_another_tab_has_expired(user, bench):
+    """Bokeh destroys the tab's document, and only then runs the hooks that tell of it."""
+    known = set(bench.listeners)
+    with closing(user.page.context.new_page()) as page:
+        User(page, user.address)
+        [listener] = bench.listeners - known
+    document = listener.__self__.document
+    session, server = document.session_context.session, document.session_context.server_context
+    context = server.application_context
+    user.until(lambda: session.connection_count == 0)
+    forget, document.session_destroyed_callbacks = document.session_destroyed_callbacks, set()
+    session.request_expiration()
+    context.io_loop.add_callback(context._cleanup_sessions, 60_000)
+    user.until(lambda: session.destroyed)
+    user.example("Iris")
+    user.on_server(lambda _: [hook(None) for hook in forget])
+    assert listener not in bench.listeners

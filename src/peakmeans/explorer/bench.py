@@ -1,6 +1,6 @@
 """The workbench's state, and what a user can do to it. Every tab shows this one state, so reloading loses nothing.
 
-Only the server's thread changes it.
+Only one thread changes it or draws from it, so it needs no lock.
 """
 
 from collections import deque
@@ -24,7 +24,7 @@ from peakmeans.explorer.runs import FitRecord
 from peakmeans.explorer.settings import BY_HAND, RunSettings
 from peakmeans.explorer.subject import Subject, blank_sheet, opened
 from peakmeans.explorer.view import MOVE, STARTS, View
-from peakmeans.explorer.worker import Worker, explain
+from peakmeans.explorer.worker import Schedule, Worker, explain
 from peakmeans.outputs.staging import check_target
 
 UNDO_DEPTH = 100
@@ -41,7 +41,7 @@ class Message(NamedTuple):
 
 
 class Bench:
-    def __init__(self) -> None:
+    def __init__(self, schedule: Schedule) -> None:
         self.subject = blank_sheet()
         #: Each with whether the next one was an edit of it.
         self.earlier: deque[tuple[Subject, bool]] = deque(maxlen=UNDO_DEPTH)
@@ -53,7 +53,7 @@ class Bench:
         self.at = 0
         self.start: NDArray | None = None
         self.listeners: set[Callable[[], None]] = set()
-        self.worker = Worker(self._changed, partial(self.say, is_error=True))
+        self.worker = Worker(schedule, self._changed, partial(self.say, is_error=True))
 
     @property
     def is_reading(self) -> bool:

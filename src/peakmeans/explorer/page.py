@@ -1,5 +1,6 @@
 """One browser tab: its panels, kept in step with the bench."""
 
+from asyncio import AbstractEventLoop
 from importlib.resources import files
 
 from bokeh.document import Document
@@ -22,8 +23,8 @@ NOTICE = {
 
 
 class Page:
-    def __init__(self, bench: Bench, document: Document) -> None:
-        self.bench, self.document, self._due = bench, document, False
+    def __init__(self, bench: Bench, loop: AbstractEventLoop, document: Document) -> None:
+        self.bench, self.document, self._loop, self._due = bench, document, loop, False
         self._header, self._message = html("header"), html("message")
         self._replace = button("Replace", self._agree, width=76, button_type="danger")
         self._close = button("Close", bench.say, width=60)
@@ -41,6 +42,11 @@ class Page:
     def _changed(self) -> None:
         if not self._due:
             self._due = True
+            self._loop.call_soon_threadsafe(self._request_refresh)
+
+    def _request_refresh(self) -> None:
+        # Bokeh destroys a closed tab's document on the event loop, and reports it later. Only there is this test safe.
+        if self.document.session_context is not None:
             self.document.add_next_tick_callback(self._refresh)
 
     def _refresh(self) -> None:

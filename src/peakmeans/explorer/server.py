@@ -4,8 +4,8 @@ import asyncio
 import contextvars
 import secrets
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -24,6 +24,7 @@ from tornado.web import ErrorHandler
 from peakmeans.errors import InputError
 from peakmeans.explorer.bench import Bench
 from peakmeans.explorer.page import Page
+from peakmeans.explorer.worker import Schedule
 
 LOOPBACK = "127.0.0.1"
 
@@ -34,7 +35,7 @@ class _Private(BokehTornado):
     def __init__(self, bench: Bench, port: int) -> None:
         self.hosts = [f"{name}:{port}" for name in (LOOPBACK, "localhost")]
         super().__init__(
-            Application(FunctionHandler(partial(Page, bench))),
+            Application(FunctionHandler(partial(Page, bench, asyncio.get_running_loop()))),
             prefix=secrets.token_hex(16),
             extra_websocket_origins=self.hosts,
             # Bokeh would otherwise copy them into the page, and cookies on localhost belong to other programs.
@@ -54,6 +55,18 @@ class _Private(BokehTornado):
         return Resources(mode="server", root_url=f"{self.prefix}/", components=components, log_level="warn")
 
 
+def _one_callback_thread() -> Schedule:
+    """Bokeh runs callbacks in the event loop's default executor. With one thread there, they take turns."""
+    executor = ThreadPoolExecutor(1, "peakmeans-page")
+    asyncio.get_running_loop().set_default_executor(executor)
+
+    def schedule(function: Callable[..., object], *arguments: object) -> None:
+        # Asking for the result puts an error in the log.
+        executor.submit(function, *arguments).add_done_callback(Future.result)
+
+    return schedule
+
+
 @contextmanager
 def running(data: Any = None, port: int = 0) -> Iterator[tuple[str, Bench]]:
     """The address and state of a workbench. It has its own thread, as the caller's may run an event loop already."""
@@ -69,8 +82,8 @@ def running(data: Any = None, port: int = 0) -> Iterator[tuple[str, Bench]]:
 
     async def main() -> None:
         try:
-            bench = Bench()
-            bench.begin(data)
+            bench = Bench(_one_callback_thread())
+            await asyncio.to_thread(bench.begin, data)
             site = _Private(bench, port)
             http = HTTPServer(site)
             http.add_sockets(sockets)
@@ -81,8 +94,8 @@ def running(data: Any = None, port: int = 0) -> Iterator[tuple[str, Bench]]:
             return
         started.set_result((f"http://{LOOPBACK}:{port}{site.prefix}/", bench))
         await asyncio.wrap_future(stop)
-        bench.close()
-        server.stop()
+        await asyncio.to_thread(bench.close)
+        await server.stop_async()
         await http.close_all_connections()
 
     # The context holds the client of a `with Client(...)` block.

@@ -1,6 +1,5 @@
-"""Long work, kept off the server's thread so that the page stays responsive."""
+"""Long work, kept off the bench's thread so that the page stays responsive."""
 
-import asyncio
 import contextvars
 import logging
 import time
@@ -17,6 +16,9 @@ from peakmeans.sources.storage.secrets import scrub
 #: Work that is over sooner shows no progress, so that the page does not flicker.
 REPORT_SECONDS = 0.2
 
+#: Takes a function and its arguments, from any thread, and has it called soon.
+type Schedule = Callable[..., object]
+
 
 class Cancelled(BaseException):
     """Not an Exception, so that nothing on its way takes it for a failure to retry."""
@@ -32,14 +34,14 @@ class Task:
 
 
 class Worker:
-    """One task at a time: a new one cancels the old. Callbacks run on the event loop on which it was made."""
+    """One task at a time: a new one cancels the old. Callbacks run on the bench's thread, which `schedule` reaches."""
 
-    def __init__(self, changed: Callable[[], None], failed: Callable[[str], None]) -> None:
+    def __init__(self, schedule: Schedule, changed: Callable[[], None], failed: Callable[[str], None]) -> None:
         self.task: Task | None = None
         self._changed, self._failed = changed, failed
-        #: Calls a function on the event loop, from any thread. By default it would take that thread's context, and
-        #: with it the listener that cancels work.
-        self.post = partial(asyncio.get_running_loop().call_soon_threadsafe, context=contextvars.copy_context())
+        #: Calls a function on the bench's thread. It has a context of its own, as the caller's may hold the listener
+        #: that cancels work.
+        self.post = partial(schedule, contextvars.copy_context().run)
         self._thread = ThreadPoolExecutor(1, "peakmeans-workbench")
 
     def start(self, title: str, work: Callable[[], Any], then: Callable[[Any], None], is_aside: bool = False) -> None:
