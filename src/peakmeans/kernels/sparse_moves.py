@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from peakmeans.kernels.compiling import inlined, kernel
 from peakmeans.kernels.simd.vectors import fill, item, load, maximum, sqrt, store
 from peakmeans.kernels.sparse import products, square_of
-from peakmeans.kernels.tiles import scratch
+from peakmeans.kernels.tiles import fetch, scratch
 
 #: A move must gain this many times the sums' precision, as a share of w ‖x‖², or rounding could undo it for ever.
 LEAST_GAIN = 4
@@ -41,7 +41,11 @@ def move_rows(
     stride, k = sums.shape[1], sizes.shape[1] - 8
     dots, costs, step = scratch(stride, np.float64), scratch(stride, np.float64), sizes.shape[1]
     moved, gained, precision = 0, 0.0, LEAST_GAIN * np.finfo(sums.dtype).eps
-    for row in order:
+    for place, row in enumerate(order):
+        # The rows in `order` may lie far apart.
+        later = order[min(place + 2, len(order) - 1)]
+        fetch(data, np.intp(indptr[later]), np.intp(indptr[later + 1]))
+        fetch(indices, np.intp(indptr[later]), np.intp(indptr[later + 1]))
         start, stop, weight, home = np.intp(indptr[row]), np.intp(indptr[row + 1]), weights[row], np.intp(labels[row])
         products(data, indices, start, stop, sums, dots)
         own = square_of(data, start, stop, fill(dots, 0.0))

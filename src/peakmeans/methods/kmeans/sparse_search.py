@@ -38,15 +38,16 @@ def best_on_sparse_sample(survey: Survey, k: int, rng: np.random.Generator) -> N
     """The centres, in the metric's space."""
     sample, space = survey.projected_sample, survey.space
     mean = survey.moments.mean * (1 if space.factor is None else space.factor)
-    seeds = greedy_seeds(_seeding_rows(sample, mean, k, rng), k, rng)
+    rows, weights = _seeding_rows(sample, mean, k, rng)
+    seeds = greedy_seeds(Sample(sample.values[rows], weights, sample.positions[rows], False), k, rng)
     if len(seeds) < k:
-        seeds = greedy_seeds(sample, k, rng, seeds)
+        rows, seeds = np.arange(len(sample)), greedy_seeds(sample, k, rng, seeds)
     offset, variance = (mean * mean).sum(), survey.variance * len(mean)
     if k == 1 or offset >= FLOAT64_OFFSET * variance:
         return seeds
     dtype = np.float32 if offset < FLOAT32_OFFSET * variance else np.float64
     clusters = _Clusters(sample, k, space.spherical, 1.0 if space.spherical else variance**-0.5, dtype)
-    clusters.grow_from(seeds)
+    clusters.grow_from(seeds, rows)
     least_gain = LEAST_GAIN * variance * clusters.scale**2 * len(sample)
     clusters.settle(ROUGH * least_gain)
     failures, most_work = 0, clusters.work + max(SWAP_BUDGET * sample.values.size, FREE_WORK)
@@ -64,18 +65,17 @@ def sparse_rule(rule: Rule, tol: float) -> Rule:
     return lambda totals, steps: small_gain(totals, steps) or rule(totals, steps)
 
 
-def _seeding_rows(sample: Sample, mean: NDArray, k: int, rng: np.random.Generator) -> Sample:
-    """A few rows that stand for all. Far rows are likelier, and weigh less for it, so that none is missed."""
+def _seeding_rows(sample: Sample, mean: NDArray, k: int, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
+    """A few rows that stand for all, and their weights. Far rows are likelier, and weigh less for it, so that none is missed."""
     count = max(SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER * k)
     if count >= len(sample):
-        return sample
+        return np.arange(len(sample)), sample.weights
     weights, squares = sample.row_weights, Centers(mean[None]).nearest(sample.block.values).best.astype(np.float64)
     importance = weights / weights.max() * (1 + squares / (np.average(squares, weights=weights) or 1))
     priorities = importance / (1 - rng.random(len(sample)))
     last, *_ = order = np.argpartition(priorities, -count - 1)[-count - 1 :]
     rows = np.sort(order[1:])
-    weights = weights[rows] * np.maximum(1, priorities[last] / importance[rows])
-    return Sample(sample.values[rows], weights, sample.positions[rows], False)
+    return rows, weights[rows] * np.maximum(1, priorities[last] / importance[rows])
 
 
 class _Clusters:
@@ -93,13 +93,13 @@ class _Clusters:
         #: The stored values that sweeps have visited.
         self.work = 0
 
-    def grow_from(self, seeds: NDArray) -> None:
-        """Begin each cluster with the row nearest its seed, and let the others join one by one."""
-        labels, squares, _ = Centers(seeds).nearest(self.sample.block.values)
+    def grow_from(self, seeds: NDArray, rows: NDArray) -> None:
+        """Begin each cluster with the one of `rows` nearest its seed, and let the others join one by one."""
+        labels, squares, _ = Centers(seeds).nearest(self.sample.block.values[rows])
         nearest = np.full(self.k, np.inf, squares.dtype)
         np.minimum.at(nearest, labels, squares)
-        rows = np.flatnonzero(squares == nearest[labels])
-        self.relabel(rows, labels[rows])
+        first = squares == nearest[labels]
+        self.relabel(rows[first], labels[first])
         self.sweep(self.everyone)
 
     def relabel(self, rows: NDArray, labels: NDArray) -> None:
@@ -118,7 +118,7 @@ class _Clusters:
             gain = self.sweep(self.everyone)[1]
             near = np.sort(np.argpartition(self.margins, count)[:count])
             for _ in range(NEAR_SWEEPS):
-                if not self.sweep(near)[0]:
+                if self.sweep(near)[1] <= NEAR_SHARE * least_gain:
                     break
             if gain <= least_gain:
                 return
@@ -141,7 +141,8 @@ class _Clusters:
         wanted[split[draws.argmax()] if jump else rng.permutation(split)[::2]] = spare
         self.relabel(rows, wanted)
         for _ in range(SWAP_SWEEPS):
-            self.sweep(rows)
+            if self.sweep(rows)[1] <= least_gain:
+                break
         if self._explained().sum() > before.sum() + least_gain:
             return True
         self.relabel(rows, old_labels)
