@@ -1,5 +1,7 @@
 """Optima that a sample cannot tell apart, and those of FCM that K-means does not lead to."""
 
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
@@ -36,6 +38,19 @@ def test_all_rows_decide_between_near_optima_in_one_more_pass(change):
     assert all(map(joins_left_pair, fits))
     passes = {fit.n_passes_ for fit in fits}
     assert passes == {min(passes), min(passes) + 1}  # The sample was right for some seeds, and wrong for others.
+
+
+def test_centres_that_all_rows_refute_are_dropped_for_good(monkeypatch):
+    X, proposals = three_groups(), []
+    worse = np.array([X[::3].mean(axis=0), (X[1::3] + X[2::3]).mean(axis=0) / 2], float)
+
+    def misled_review(survey, *_):
+        proposals.append(worse)
+        return replace(survey.projected_sample), worse
+
+    monkeypatch.setattr("peakmeans.fitting.restarts.reconsider", misled_review)
+    assert joins_left_pair(pm.KMeans(2, random_state=0).fit(X))
+    assert len(proposals) == 1
 
 
 def test_rivals_survive_a_checkpoint(tmp_path, monkeypatch):

@@ -16,7 +16,8 @@ from peakmeans.statistics.lowest import FarthestRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import HardSums, Totals
 
-FAR_ROWS, MAX_REVIEWS = 1024, 3
+#: The last review only checks what the one before it proposed.
+FAR_ROWS, MAX_REVIEWS = 1024, 4
 #: The history keeps the centres' path where they are at most this many values.
 MAX_PATH_VALUES = 4096
 
@@ -37,7 +38,7 @@ class Driver:
         loop, rows = self._begin(restart, sample), sample
         statistic = next(loop)
         reviewed = restart.automatic and not sample.complete and not self.method.chose_start(restart)
-        for _ in range(MAX_REVIEWS if reviewed else 0):
+        for reviews_left in reversed(range(MAX_REVIEWS if reviewed else 0)):
             centers = restart.initial_centers
             farthest = FarthestRows(centers, min(FAR_ROWS, len(sample) // 8))
             hard = [] if self.method.hard else [HardSums(centers)]
@@ -45,18 +46,18 @@ class Driver:
             pieces, total, *sums = yield Together([farthest, statistic, *hard, *map(HardSums, rivals)], statistic.name)
             own = Totals(centers, *(sums.pop(0) if hard else total))
             winner = better_rival(own, rivals, sums, restart.geometry)
-            refuted = winner is not None and rows is not sample
-            better = None if refuted else reconsider(survey, own, farthest.finish(pieces), restart.seed)
-            if better is None and winner is not None:
-                better = sample, winner
+            # A review that all rows have refuted would only propose the same again.
+            ended = not reviews_left or (winner is not None and rows is not sample)
+            better = None if ended else reconsider(survey, own, farthest.finish(pieces), restart.seed)
             if better is None:
+                if winner is not None:
+                    restart.initial_centers = winner
+                    loop = self._begin(restart, sample)
+                    total = yield next(loop)
                 break
             rows, restart.initial_centers = better
             loop = self._begin(restart, rows)
             statistic = next(loop)
-            if better is None:
-                total = yield statistic
-                break
             # The review judges by the sample too, so its centres must beat the best that all rows have shown.
             restart.rivals = [centers if winner is None else winner]
         else:
