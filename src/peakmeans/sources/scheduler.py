@@ -4,9 +4,9 @@ import contextvars
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from peakmeans.sources.internals.dask import is_in_task, is_inherited, worker_pid
@@ -54,25 +54,52 @@ def thread_count() -> int:
 
 def get_local(graph: Any, keys: Any, **options: Any) -> Any:
     """Dask's threaded scheduler on a pool of our own, since a forked child gets Dask's pool without its threads."""
-    import dask.config
     import dask.local
     import dask.threaded
 
     if _is_synchronous():
         return dask.local.get_sync(graph, keys, **options)
-    setting = _setting()
-    if users_pool := setting if isinstance(setting, ThreadPoolExecutor) else dask.config.get("pool", None):
+    if users_pool := _users_pool():
         return dask.threaded.get(graph, keys, pool=users_pool, **options)
+    with _own_pool() as submit:
+        return dask.local.get_async(submit, thread_count(), graph, keys, **options)
+
+
+def map_on_threads[T](function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """For kernel calls so brief that Dask's scheduler would cost more than it saves. This thread takes a share."""
+    if len(items) < 2 or _users_pool():
+        return list(map(function, items))
+    results: list[Any] = [None] * len(items)
+    numbers = iter(range(len(items)))
+
+    def work() -> None:
+        for number in numbers:
+            results[number] = function(items[number])
+
+    with _own_pool() as submit:
+        helpers = [submit(work) for _ in range(min(thread_count(), len(items)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+    return results
+
+
+def _users_pool() -> Any:
+    import dask.config
+
+    setting = _setting()
+    return setting if isinstance(setting, ThreadPoolExecutor) else dask.config.get("pool", None)
+
+
+@contextmanager
+def _own_pool() -> Iterator[Callable[..., Future]]:
+    """Gives the function that submits to it."""
     key = os.getpid(), thread_count()
     if getattr(_pools, "key", None) != key:
         _pools.key, _pools.pool = key, ThreadPoolExecutor(thread_count(), "peakmeans")
     pool = _pools.pool
-
-    def submit(function: Callable[..., Any], *arguments: Any) -> Future:
-        return pool.submit(contextvars.copy_context().run, function, *arguments)
-
     try:
-        return dask.local.get_async(submit, thread_count(), graph, keys, **options)
+        yield lambda function, *arguments: pool.submit(contextvars.copy_context().run, function, *arguments)
     except BaseException:
         # Neither an error nor the next call waits for the tasks that are still running.
         _pools.key = None

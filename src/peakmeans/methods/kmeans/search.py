@@ -113,7 +113,7 @@ def _explored(search: SwapSearch, best: Totals) -> list[Totals]:
     if rows is sample:
         return found
     # The few rows may lack a small cluster, so the search's own optima stay in.
-    return [*optima, *(search.settle(totals.centers, HEAT_STEPS, HEAT_GAIN) for totals in found)]
+    return [*optima, *search.settle_each([totals.centers for totals in found], HEAT_STEPS, HEAT_GAIN)]
 
 
 def _finalists(survey: Survey, optima: list[Totals], rows: Sample, rng: np.random.Generator) -> list[Totals]:
@@ -127,10 +127,10 @@ def _finalists(survey: Survey, optima: list[Totals], rows: Sample, rng: np.rando
         with rows.dataset.session() as data:
             judge = SwapSearch(rows, data, geometry, rng, 0)
             if rows is not whole:
-                optima = [judge.settle(totals.centers, HEAT_STEPS, HEAT_GAIN) for totals in optima]
+                optima = judge.settle_each([totals.centers for totals in optima], HEAT_STEPS, HEAT_GAIN)
                 continue
             if len(optima) > 1:
-                optima = [judge.settle(totals.centers, steps, FINAL_GAIN) for totals in optima]
+                optima = judge.settle_each([totals.centers for totals in optima], steps, FINAL_GAIN)
             leader, *rivals = contenders(optima, rows, n_rows, MAX_FINALISTS)
             return [judge.settle(leader.centers, steps, ROUNDING_GAIN if whole.complete else POLISH_GAIN), *rivals]
 
@@ -168,9 +168,7 @@ def reconsider(survey: Survey, totals: Totals, far: KeyedRows, seed: int) -> tup
     rows = _stratified(survey.projected_sample, centers, far, weights)
     with rows.dataset.session() as data:
         judge = SwapSearch(rows, data, geometry, rng, 0)
-        before, after = (
-            judge.settle(start, _polish_steps(survey, k), POLISH_GAIN) for start in (centers, found.centers)
-        )
+        before, after = judge.settle_each([centers, found.centers], _polish_steps(survey, k), POLISH_GAIN)
     # The far rows' errors are known exactly. A gain among the others may be the sample's noise, unless it is large.
     far_before, far_after = (
         Centers(t.centers).nearest(marked(far.values)).best.dot(far.weights) for t in (before, after)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from peakmeans.methods.kmeans.lloyd import Lloyd
 from peakmeans.methods.kmeans.rivals import contenders, distinct, is_new
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
+from peakmeans.sources.scheduler import map_on_threads
 from peakmeans.statistics.lowest import KeyedRows
 from peakmeans.statistics.sample import Sample
 from peakmeans.statistics.totals import HardSums, Totals
@@ -69,17 +71,24 @@ class SwapSearch:
 
     def settle(self, centers: NDArray, max_steps: int = 30, gain: float = 2e-3) -> Totals:
         """Lloyd's iteration, until a step gains less than `gain` of one cluster's mean error."""
-        block, share, state = self.sample.block, gain / len(centers), State(self.geometry.snap(centers))
+        return self.settle_each([centers], max_steps, gain)[0]
+
+    def settle_each(self, starts: Sequence[NDArray], max_steps: int = 30, gain: float = 2e-3) -> list[Totals]:
+        """`settle` from several starts, which share out the threads."""
+        block, states = self.sample.block, [State(self.geometry.snap(centers)) for centers in starts]
         progress.report(HardSums.name, None, 0.0)
-        if found := settle_at_once(
-            block.values, block.weights, state.centers, self.geometry.spherical, share, max_steps
-        ):
-            state.totals, state.n_iter = Totals(found[0], *found[1]), found[2]
-        else:
-            plans.run(self.data, iterate(state, self._lloyd, gain_rule(share), max_steps, True))
-        self.steps_left -= state.n_iter + 2  # Choosing and evaluating the centres scan the rows too.
-        assert state.totals is not None
-        return state.totals
+
+        def at_once(state: State) -> Any:
+            share = gain / len(state.centers)
+            return settle_at_once(block.values, block.weights, state.centers, self.geometry.spherical, share, max_steps)
+
+        for state, found in zip(states, map_on_threads(at_once, states), strict=True):
+            if found:
+                state.totals, state.n_iter = Totals(found[0], *found[1]), found[2]
+            else:
+                plans.run(self.data, iterate(state, self._lloyd, gain_rule(gain / len(state.centers)), max_steps, True))
+            self.steps_left -= state.n_iter + 2  # Choosing and evaluating the centres scan the rows too.
+        return [cast(Totals, state.totals) for state in states]
 
     def improve(self, best: Totals, patience: int) -> Totals:
         """Swap many centres at a time while that pays, then fewer, until single swaps fail `patience` times."""
@@ -120,13 +129,12 @@ class SwapSearch:
         `improve` leaves only the sample's best, and that of all rows may lie beside another.
         """
         # Settled further, since two stops on the way to one optimum would pass for two optima.
-        optima = distinct((self.settle(totals.centers, gain=CLOSE_GAIN) for totals in optima), count)
+        optima = distinct(self.settle_each([totals.centers for totals in optima], gain=CLOSE_GAIN), count)
         measured: dict[bytes, Errors] = {}
         for trials in range(ROUND, MAX_TRIALS + 1, ROUND):
             known = [measured.get(totals.centers.tobytes()) or self._errors(totals.centers) for totals in optima]
             measured = {errors.centers.tobytes(): errors for errors in known}
-            for move in range(ROUND):
-                trial = self.settle(self._next_start(known, move), gain=TRIAL_GAIN)
+            for trial in self.settle_each([self._next_start(known, move) for move in range(ROUND)], gain=TRIAL_GAIN):
                 if self._is_near(trial, optima[0]) and is_new(trial, optima):
                     optima.append(self.settle(trial.centers, gain=CLOSE_GAIN))
             if len(optima) > len(known):
