@@ -1,5 +1,6 @@
 """The default start: try InoFrep and greedy k-means++ on the sample, and improve the better one by swaps."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 from peakmeans.features.survey import Survey
 from peakmeans.kernels.centers import Centers
+from peakmeans.kernels.compiling import frozen
+from peakmeans.kernels.errors import excess_sums
 from peakmeans.kernels.gaps import marked
 from peakmeans.methods.kmeans.prominent_peaks import peak_rows
 from peakmeans.methods.kmeans.rivals import contenders
@@ -169,10 +172,9 @@ def reconsider(survey: Survey, totals: Totals, far: KeyedRows, seed: int) -> tup
     with rows.dataset.session() as data:
         judge = SwapSearch(rows, data, geometry, rng, 0)
         before, after = judge.settle_each([centers, found.centers], _polish_steps(survey, k), POLISH_GAIN)
-    # The far rows' errors are known exactly. A gain among the others may be the sample's noise, unless it is large.
-    far_before, far_after = (
-        Centers(t.centers).nearest(marked(far.values)).best.dot(far.weights) for t in (before, after)
-    )
-    gain, noise = before.objective - after.objective, 1.0 / np.sqrt(len(rows))
-    certain = abs(far_before - far_after) >= gain > LEAST_GAIN * before.objective
-    return (rows, after.centers) if certain or gain > 2 * noise * before.objective else None
+    # The far rows' errors are known exactly, so only the others add noise to the gain.
+    drawn = frozen(np.where(np.isin(rows.positions, far.positions), 0.0, rows.row_weights))
+    errors = (Centers(totals.centers).nearest(rows.block.values).best for totals in (before, after))
+    noise = math.sqrt(excess_sums(*errors, drawn, before.objective or 1.0)[1])
+    is_better = before.objective - after.objective > max(LEAST_GAIN, noise) * before.objective
+    return (rows, after.centers) if is_better else None

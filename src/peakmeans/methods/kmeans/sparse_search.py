@@ -66,7 +66,7 @@ def sparse_rule(rule: Rule, tol: float) -> Rule:
 
 
 def _seeding_rows(sample: Sample, mean: NDArray, k: int, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
-    """A few rows that stand for all, and their weights. Far rows are likelier, and weigh less for it, so that none is missed."""
+    """A few rows that stand for all, and their weights. Far rows are likelier, and weigh less for it."""
     count = max(SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER * k)
     if count >= len(sample):
         return np.arange(len(sample)), sample.weights
