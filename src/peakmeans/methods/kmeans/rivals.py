@@ -19,22 +19,32 @@ SAME_PLACE = 0.015
 LEAST_LEAD, STANDARD_ERRORS = 5e-4, 3.0
 
 
-def is_new(totals: Totals, known: Sequence[Totals]) -> bool:
-    """Whether an optimum is in another place than each of the known ones."""
+def _separation(totals: Totals, known: Sequence[Totals]) -> float:
+    """The least that it would cost to move the centres of a known optimum onto this one's."""
     if not known:
-        return True
+        return math.inf
     gaps = Centers(totals.centers).nearest(frozen(np.concatenate([other.centers for other in known]))).best
     costs = gaps * np.concatenate([other.weights for other in known])
-    return bool(costs.reshape(len(known), -1).sum(axis=1).min() > SAME_PLACE * totals.objective)
+    return float(costs.reshape(len(known), -1).sum(axis=1).min())
 
 
-def distinct(optima: Iterable[Totals], count: float = math.inf) -> list[Totals]:
-    """Up to `count` of the optima, best first, none in the same place as a better one."""
+def is_new(totals: Totals, known: Sequence[Totals]) -> bool:
+    """Whether an optimum is in another place than each of the known ones."""
+    return _separation(totals, known) > SAME_PLACE * totals.objective
+
+
+def distinct(optima: Iterable[Totals], count: int | None = None) -> list[Totals]:
+    """Up to `count` of the optima, best first, none in the same place as a better one.
+
+    Those that lie farthest from any better one stay, since more rows change their rank most.
+    """
     kept: list[Totals] = []
+    separations = []
     for totals in sorted(optima, key=lambda totals: totals.objective):
-        if len(kept) < count and is_new(totals, kept):
+        if (separation := _separation(totals, kept)) > SAME_PLACE * totals.objective:
             kept.append(totals)
-    return kept
+            separations.append(separation)
+    return [kept[i] for i in sorted(np.argsort(np.negative(separations), kind="stable")[:count])]
 
 
 def contenders(optima: Iterable[Totals], sample: Sample, n_rows: float, count: int) -> list[Totals]:
