@@ -15,7 +15,7 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.errors import cluster_sums, rows_at
 from peakmeans.kernels.settling import settle_at_once
 from peakmeans.methods.kmeans.lloyd import Lloyd
-from peakmeans.methods.kmeans.rivals import contenders, distinct, is_new
+from peakmeans.methods.kmeans.rivals import distinct, is_new
 from peakmeans.methods.kmeans.seeding import greedy_seeds
 from peakmeans.methods.loop import Geometry, State, gain_rule, iterate
 from peakmeans.sources.scheduler import map_on_threads
@@ -139,8 +139,7 @@ class SwapSearch:
                     optima.append(self.settle(trial.centers, gain=CLOSE_GAIN))
             if len(optima) > len(known):
                 optima = distinct(optima, count)
-            unrivalled = trials == ROUND and len(contenders(optima, self.sample, math.inf, count)) == 1
-            if unrivalled or self.steps_left <= 0 or trials >= TRIALS_PER_OPTIMUM * len(optima):
+            if len(optima) == 1 or self.steps_left <= 0 or trials >= TRIALS_PER_OPTIMUM * len(optima):
                 break
         return optima
 
