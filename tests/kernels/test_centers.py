@@ -85,7 +85,7 @@ def test_groups_give_the_bits_of_measuring_every_centre(dtype, rows, d, k, wante
         X, points = np.rint(X * 10), np.rint(points * 10)
     X[:: 1 if rows == "all far" else 50] += 100 * ("far" in rows)
     X, centers, plain = frozen(X), Centers(points), Centers(points)
-    plain.screens = plain.in_groups = lambda _: False
+    plain.screens = plain.in_groups = plain.in_tree = centers.in_tree = lambda _: False
     assert centers.in_groups(X)
     found, expected = centers.nearest(X), plain.nearest(X)
     np.testing.assert_equal(found[:2], expected[:2])
@@ -94,6 +94,37 @@ def test_groups_give_the_bits_of_measuring_every_centre(dtype, rows, d, k, wante
     np.testing.assert_allclose(found.second, expected.second, rtol=0.03, atol=0.01)
     np.testing.assert_equal(centers.ranked(X, wanted), plain.ranked(X, wanted))
     np.testing.assert_allclose(centers.hard_sums(X, weights).residuals, plain.hard_sums(X, weights).residuals)
+
+
+@dtypes
+@pytest.mark.parametrize("rows", ["plain", "whole numbers", "some far", "few centres differ"])
+@settings(quick, max_examples=8)
+@given(n=st.integers(1, 700), d=st.integers(1, 8), k=st.integers(20, 1100), wanted=st.integers(1, 20))
+def test_the_tree_gives_the_bits_of_measuring_every_centre(dtype, rows, n, d, k, wanted):
+    X, points, _ = problem(n, d, k, dtype, offset=1e3 * (n % 2))
+    X = X.copy()
+    if rows == "whole numbers":
+        X, points = np.rint(X * 3), np.rint(points * 3)
+    elif rows == "few centres differ":
+        points = points[np.arange(k) % 3]
+    X[::7] += 100 * (rows == "some far")
+    X, centers, plain = frozen(X), Centers(points), Centers(points)
+    plain.screens = plain.in_groups = plain.in_tree = lambda _: False
+    centers.in_tree = lambda _: True
+    np.testing.assert_equal(tuple(centers.nearest(X)), tuple(plain.nearest(X)))
+    np.testing.assert_array_equal(centers.labels(X), plain.labels(X))
+    np.testing.assert_equal(centers.ranked(X, wanted), plain.ranked(X, wanted))
+    check_ranked(centers, X, wanted)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_the_tree_reports_rows_that_it_cannot_label(value):
+    X, points, _ = problem(3000, 2, 600, np.float32)
+    centers, flawed = Centers(points), X.copy()
+    assert centers.in_tree(X)
+    np.testing.assert_array_equal(centers.unchecked_labels(X), naive.squared_distances(X, points).argmin(axis=1))
+    flawed[1234, 1] = value
+    assert centers.unchecked_labels(frozen(flawed)) is None
 
 
 def test_a_far_centre_rules_out_groups():

@@ -13,6 +13,7 @@ from peakmeans.kernels import (
     fuzzy,
     fuzzy_products,
     groups,
+    kd_tree,
     layouts,
     nearest,
     pruner,
@@ -101,9 +102,16 @@ class Centers:
 
     def in_groups(self, values: NDArray) -> bool:
         """At these sizes, measuring one group of centres costs less than tracking the nearest of them all."""
-        # Few rows do not repay the layout. But the screen rounds otherwise, so their number must not decide for it.
-        pays = self.d <= 32 and self.k >= 96 + 8 * self.d and (len(values) >= 2048 or self.screens(values.dtype))
+        pays = self.d <= 32 and self.k >= 96 + 8 * self.d and self._repays_layout(values)
         return pays and self._layout(layouts.for_groups, values.dtype) is not None
+
+    def in_tree(self, values: NDArray) -> bool:
+        """At these sizes, most centres need not be looked at."""
+        return kd_tree.suits(self.k, self.d, values.itemsize) and self._repays_layout(values) and not gaps_in(values)
+
+    def _repays_layout(self, values: NDArray) -> bool:
+        # Few rows do not. But the screen rounds otherwise, so their number must not decide for it.
+        return len(values) >= 2048 or self.screens(values.dtype)
 
     def prunes(self, values: NDArray) -> bool:
         """At these sizes, rough products may rule out most centres at half the cost of screening."""
@@ -118,10 +126,14 @@ class Centers:
         if is_sparse(values):
             return None
         values = self._widened(values)
-        if not self.prunes(values):
+        if not (self.prunes(values) or self.in_tree(values)):
             return self._unchecked_labels(values)
-        labels = np.empty((len(values), 1), np.int32)
-        done = self._prune(values, labels, np.empty(labels.shape, values.dtype))
+        labels, squares = _ranks(values, 1)
+        if self.in_tree(values):
+            sound = self._search_tree(values, labels, squares) and _squares_well(squares.sum(dtype=float), len(values))
+            return labels[:, 0] if sound else None
+        if (done := self._prune(values, labels, squares)) == len(values):
+            return labels[:, 0]
         rest = self._unchecked_labels(values[done:])
         return None if rest is None else np.concatenate([labels[:done, 0], rest])
 
@@ -135,7 +147,7 @@ class Centers:
             sound = 1e-9 < unit < 1e14 and self._screen(values, NO_WEIGHTS, found, NO_SUMS) == 0
         else:
             error = nearest.find_labels(values, self._layout(layouts.for_distances, values.dtype), found.labels)
-            sound = 1e-18 * len(values) < error < 1e30
+            sound = _squares_well(error, len(values))
         return found.labels[: len(values)] if sound else None
 
     def labels(self, values: NDArray) -> NDArray:
@@ -148,6 +160,9 @@ class Centers:
         if is_sparse(values):
             labels, best, second = sparse.nearest(values, self._by_feature(values))
             return Nearest(labels, best.astype(values.dtype, copy=False), second.astype(values.dtype, copy=False))
+        if self.in_tree(values):
+            labels, squares = (np.ascontiguousarray(table.T) for table in self.ranked(values, 2))
+            return Nearest(labels[0], *squares)
         found = _outputs(n, n, values.dtype)
         if gaps:
             done = False
@@ -161,7 +176,7 @@ class Centers:
 
     def closest(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """`nearest` without the bound, which can be far quicker."""
-        if not self.prunes(values):
+        if not (self.prunes(values) or self.in_tree(values)):
             return self.nearest(values)[:2]
         labels, squares = self.ranked(values, 1)
         return labels[:, 0], squares[:, 0]
@@ -169,7 +184,7 @@ class Centers:
     def ranked(self, values: NDArray, n: int) -> tuple[NDArray, NDArray]:
         """The labels of each row's n nearest centres, nearest first, and the squared distances: rows × n of each."""
         values, gaps = self._widened(values), gaps_in(values)
-        found = np.empty((len(values), n), np.int32), np.empty((len(values), n), values.dtype)
+        found = _ranks(values, n)
         if is_sparse(values):
             sparse.rank(values, self._by_feature(values), *found)
             return found
@@ -177,6 +192,8 @@ class Centers:
         values, rest = values[first:], (found[0][first:], found[1][first:])
         if gaps:
             done = False
+        elif self.in_tree(values):
+            done = self._search_tree(values, *rest)
         elif self.in_groups(values):
             described = self._layout(layouts.for_groups, values.dtype)
             done = self.k >= 2 * n * layouts.GROUP and ranking.rank_in_groups(values, described, *rest)
@@ -199,7 +216,7 @@ class Centers:
             fours, given = self._layout(layouts.for_distances, values.dtype), NO_LABELS if labels is None else labels
             objective = add_partial_rows(values, weights, given, fours, padded, table, by_feature)
             return self._sums(table, objective, by_feature)
-        if labels is None and (self.prunes(values) or self.in_groups(self._widened(values))):
+        if labels is None and (self.prunes(values) or self.in_tree(values) or self.in_groups(self._widened(values))):
             labels = self.labels(values)
         if labels is not None:
             return self._sums(table, adding.add_rows(values, weights, labels, padded, table))
@@ -286,6 +303,9 @@ class Centers:
     def _search_groups(self, values: NDArray, found: Nearest) -> bool:
         return groups.find_nearest(values, self._layout(layouts.for_groups, values.dtype), *found)
 
+    def _search_tree(self, values: NDArray, labels: NDArray, squares: NDArray) -> bool:
+        return kd_tree.rank_in_tree(values, self._layout(kd_tree.build, values.dtype), labels, squares)
+
     def _prune(self, values: NDArray, labels: NDArray, squares: NDArray) -> int:
         key, described = (pruner.Pruner, values.dtype), self._layout(layouts.for_screening, values.dtype)
         if not 1e-9 < described[2] < 1e14:
@@ -332,6 +352,14 @@ def _within_float32(sums: Sums, n_rows: int) -> bool:
 
 def or_no_weights(weights: NDArray | None) -> NDArray:
     return NO_WEIGHTS if weights is None else weights
+
+
+def _squares_well(sum_of_squares: float, n_rows: int) -> bool:
+    return 1e-18 * n_rows < sum_of_squares < 1e30
+
+
+def _ranks(values: NDArray, n: int) -> tuple[NDArray, NDArray]:
+    return np.empty((len(values), n), np.int32), np.empty((len(values), n), values.dtype)
 
 
 def _outputs(n_labels: int, n_distances: int, dtype: np.dtype) -> Nearest:
