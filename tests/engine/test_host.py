@@ -1,5 +1,6 @@
 """A fit as a guest: in a forked process, and under the caller's Dask settings and annotations."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import fsspec
 import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
@@ -17,7 +19,9 @@ from engine.probes import CHUNK_ROWS, RowsByProcess, bits
 import peakmeans as pm
 from peakmeans.engine.memory import BLOCKS
 from peakmeans.errors import ClusterError
-from peakmeans.sources.scheduler import thread_count
+from peakmeans.sources.arrays.hdf5 import path_or_stream
+from peakmeans.sources.scheduler import map_on_threads, thread_count
+from peakmeans.sources.storage.location import Location
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -68,6 +72,28 @@ def test_a_fork_while_another_thread_counts_memory(probed):
             assert in_forked_child(lambda: pm.open_dataset(probed.path).reduce(RowsByProcess()).total()) == 2**17
         finally:
             other.submit(BLOCKS._lock.release).result()
+
+
+def test_a_fork_while_a_remote_hdf5_file_is_open_leaves_the_collector_running(tmp_path):
+    with fsspec.open(f"zip://x.nc::{tmp_path}/x.zip", "wb") as file:
+        file.write(b"bytes")
+    with path_or_stream(Location(f"zip://x.nc::{tmp_path}/x.zip")):
+        assert not gc.isenabled()
+        assert in_forked_child(gc.isenabled)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_brief_calls_on_threads_keep_their_order_and_their_errors(threads):
+    together = threading.Barrier(threads, timeout=40)
+
+    def inverse(number):
+        together.wait()
+        return 1 / number
+
+    with dask.config.set(num_workers=threads):
+        with pytest.raises(ZeroDivisionError):
+            map_on_threads(inverse, [1, 2, 0])
+        assert map_on_threads(inverse, [1, 2, 4, 5, 8, 10]) == [1, 0.5, 0.25, 0.2, 0.125, 0.1]
 
 
 @pytest.mark.parametrize("scheduler", ["threads", "Threading", "synchronous", "processes", dask.get])

@@ -233,7 +233,7 @@ class Centers:
         if is_sparse(values) and typical is None:
             return Sums(*sparse.fuzzy_sums(values, or_no_weights(weights), self._by_feature(values), m))
         if is_sparse(values):
-            return reduce(Sums.plus, (self.fuzzy_sums(*piece, m, typical) for piece in _made_dense(values, weights)))
+            return reduce(Sums.plus, (self.fuzzy_sums(*piece, m, typical) for piece in made_dense(values, weights)))
         sums = self._fuzzy_sums(values, weights, m, typical)
         if values.dtype == np.float64 or _within_float32(sums, len(values)) or not (weights is None or weights.any()):
             return sums
@@ -257,7 +257,7 @@ class Centers:
     def spread_sums(self, values: NDArray, weights: NDArray | None, m: float) -> NDArray:
         """For each centre, Σ w uᵐ and Σ w uᵐ ‖x − v‖²."""
         if is_sparse(values):
-            return reduce(np.add, (self.spread_sums(*piece, m) for piece in _made_dense(values, weights)))
+            return reduce(np.add, (self.spread_sums(*piece, m) for piece in made_dense(values, weights)))
         values, sums = self._widened(values, m), np.zeros((self.k, 4))
         fours = self._layout(layouts.for_distances, values.dtype)
         add_spreads(values, or_no_weights(weights), fours, float(m), sums, gaps_in(values))
@@ -337,7 +337,7 @@ class Centers:
         return self._layouts[make, dtype]
 
 
-def _made_dense(values: NDArray, weights: NDArray | None) -> Iterator[tuple[NDArray, NDArray | None]]:
+def made_dense(values: NDArray, weights: NDArray | None) -> Iterator[tuple[NDArray, NDArray | None]]:
     """Sparse rows and their weights a piece at a time, for a kernel that has no sparse form."""
     for rows in dense_pieces(values.shape, values.dtype):
         yield frozen(np.asarray(values[rows])), None if weights is None else weights[rows]

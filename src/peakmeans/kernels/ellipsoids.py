@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peakmeans.kernels import elliptical
-from peakmeans.kernels.centers import FLOAT32_HALVINGS, NO_LABELS, or_no_weights
+from peakmeans.kernels.centers import FLOAT32_HALVINGS, NO_LABELS, made_dense, or_no_weights
 from peakmeans.kernels.compiling import frozen
-from peakmeans.sparse_rows import dense_pieces
 
 #: The most lanes of a vector, for which per-row outputs leave room.
 LANES = 16
@@ -28,12 +26,6 @@ class Scatters(NamedTuple):
     scatters: NDArray
     #: The weighted negative log-likelihood, or Σ w d².
     objective: float
-
-
-def _dense_pieces(values: Any) -> Iterator[tuple[slice, NDArray]]:
-    """Every feature counts in a covariance, so sparse rows have no short cut."""
-    for rows in dense_pieces(values.shape, values.dtype):
-        yield rows, frozen(np.asarray(values[rows]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +54,8 @@ class Ellipsoids:
         """The sums, which without `scatter` are only the weights and the objective; and the labels, if asked for."""
         if not isinstance(values, np.ndarray):
             found, labels = self.sums(np.empty((0, values.shape[1])), None, scatter, label)
-            for rows, dense in _dense_pieces(values):
-                more, theirs = self.sums(dense, None if weights is None else weights[rows], scatter, label)
+            for piece in made_dense(values, weights):
+                more, theirs = self.sums(*piece, scatter, label)
                 found, labels = Scatters(*map(operator.add, found, more, strict=True)), np.append(labels, theirs)
             return found, labels
         values, (k, d) = self._widened(frozen(values)), self.centers.shape
@@ -108,7 +100,7 @@ class Ellipsoids:
 
     def _tabulate(self, values: NDArray, m: float, costs: bool = False, memberships: bool = False) -> Any:
         if not isinstance(values, np.ndarray):
-            parts = [self._tabulate(dense, m, costs, memberships) for _, dense in _dense_pieces(values)]
+            parts = [self._tabulate(dense, m, costs, memberships) for dense, _ in made_dense(values, None)]
             return tuple(map(np.concatenate, zip(*parts, strict=True)))
         values, n = self._widened(values), len(values)
         labels, lowest = np.empty(n + LANES, np.int32), np.empty(n + LANES, values.dtype)

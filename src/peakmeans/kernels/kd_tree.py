@@ -91,8 +91,8 @@ def _sorted_by_cell(values: NDArray, axes: NDArray, cuts: NDArray) -> Any:
             for row in range(start, min(start + STRIP, count)):
                 node = np.intp(item(cells, row)) if level else 1
                 cells[np.uintp(row)] = 2 * node + (item(values, row * d + item(axes, node)) >= item(cuts, node))
-    for cell in cells:
-        starts[cell] += 1
+    for row in range(count):
+        starts[cells[row]] += 1
     before = 0
     for cell in range(n_cells, 2 * n_cells):
         starts[cell], before = before, before + starts[cell]

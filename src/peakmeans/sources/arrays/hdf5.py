@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import threading
 import zlib
 from collections.abc import Iterator
@@ -24,6 +25,18 @@ DEFLATE, SHUFFLE = 1, 2
 SMALLEST_INFLATED_BYTES = 2**14
 
 _lock, _readers, _was_collecting = threading.Lock(), 0, False
+
+
+def _forget_readers() -> None:
+    """A forked child has none of the threads that were reading, so nothing else would end their pause."""
+    global _lock, _readers
+    if _readers and _was_collecting:
+        gc.enable()
+    _lock, _readers = threading.Lock(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_readers)
 
 
 @contextmanager
