@@ -6,11 +6,11 @@ import os
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from zipfile import ZipFile
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
-import fsspec
 import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
@@ -75,8 +75,8 @@ def test_a_fork_while_another_thread_counts_memory(probed):
 
 
 def test_a_fork_while_a_remote_hdf5_file_is_open_leaves_the_collector_running(tmp_path):
-    with fsspec.open(f"zip://x.nc::{tmp_path}/x.zip", "wb") as file:
-        file.write(b"bytes")
+    with ZipFile(tmp_path / "x.zip", "w") as archive:
+        archive.writestr("x.nc", b"bytes")
     with path_or_stream(Location(f"zip://x.nc::{tmp_path}/x.zip")):
         assert not gc.isenabled()
         assert in_forked_child(gc.isenabled)

@@ -240,8 +240,7 @@ def test_a_change_just_after_another_tab_has_expired(user, bench):
     user.until(lambda: session.connection_count == 0)
     forget, document.session_destroyed_callbacks = document.session_destroyed_callbacks, set()
     session.request_expiration()
-    context.io_loop.add_callback(context._cleanup_sessions, 60_000)
-    user.until(lambda: session.destroyed)
+    user.until(lambda: session.destroyed or context.io_loop.add_callback(context._cleanup_sessions, 60_000))
     user.example("Iris")
     user.on_server(lambda _: [hook(None) for hook in forget])
     assert listener not in bench.listeners
