@@ -35,7 +35,7 @@ class User:
     def __init__(self, page, address, bench=None):
         self.address, self.bench = address, bench
         self.page, self.errors, self.requests = page, [], []
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         page.on("request", lambda request: self.requests.append(request.url))
         page.goto(address)
         self.wait_for_page()

@@ -244,3 +244,17 @@ def test_a_change_just_after_another_tab_has_expired(user, bench):
     user.example("Iris")
     user.on_server(lambda _: [hook(None) for hook in forget])
     assert listener not in bench.listeners
+
+
+def test_a_drag_before_the_server_has_heard_of_the_tool_does_not_pan(user, bench):
+    user.example("Mouse")
+    user.wait_for_layer("rows", 1100)
+    window, heard = user.window, threading.Event()
+    bench.worker.post(heard.wait)
+    try:
+        user.click("Erase")
+        user.drag((28, 54), (40, 54))
+        np.testing.assert_allclose(user.window, window)
+    finally:
+        heard.set()
+    user.sees("header", "Drawing")

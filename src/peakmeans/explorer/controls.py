@@ -85,10 +85,11 @@ class FitControls:
         offered = set(settings.defaults)
         if preview is None or not (preview.n_incomplete or preview.n_skipped):
             offered.discard("missing")
+        # Changes reach the browser one by one, and a box must have its value before the user can type in it.
+        self._bound.refresh()
         for name, widget in self._parameters.items():
             widget.visible = name in offered
         self._k.disabled = settings.start == BY_HAND
-        self._bound.refresh()
 
     def _setting(self, kind: Any, name: str, **properties: Any) -> Any:
         def read() -> str:

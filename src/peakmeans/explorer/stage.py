@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from bokeh.events import RangesUpdate
-from bokeh.models import GridPlot, RadioButtonGroup, Select, Slider, Toggle
+from bokeh.models import CustomJS, GridPlot, RadioButtonGroup, Select, Slider, Toggle
 
 from peakmeans.explorer.bench import Bench
 from peakmeans.explorer.canvas import Canvas
@@ -49,6 +49,11 @@ class Stage:
         bench, bind = self.bench, self._bound.add
         tools = make(RadioButtonGroup, "tools", labels=list(TOOLS), width=224)
         bind(tools, "active", lambda: TOOLS.index(bench.view.tool), lambda number: bench.look(tool=TOOLS[number]))
+        # The server's answer could come during the next drag, and a pan that is cut short breaks Bokeh's tool.
+        parts = {"toolbar": self.canvas.figure.toolbar, "pan": self.canvas.pan, "move": TOOLS.index(MOVE)}
+        tools.js_on_change(
+            "active", CustomJS(args=parts, code="toolbar.active_drag = cb_obj.active == move ? pan : null")
+        )
         self._brush = make(Slider, "brush", start=8, end=80, value=32, show_value=False, title="Brush", width=64)
         self._brush.update(margin=(0, 6), tooltips=False)
         on_change(self._brush, "value_throttled", lambda radius: bench.look(brush=radius))
