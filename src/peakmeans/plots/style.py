@@ -3,7 +3,6 @@
 import io
 import itertools
 import math
-import os
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from peakmeans.outputs.colors import PALETTE
+from peakmeans.sources.storage.files import common_prefix
 
 INK, MUTED, FAINT = "#222222", "#666666", "#e4e4e4"
 BLUE, ACCENT = PALETTE[0], PALETTE[5]
@@ -116,7 +116,7 @@ def labels(names: Iterable[object], line_length: int = LINE_LENGTH) -> list[str]
     texts = [" ".join(str(name).split()) for name in names]
     ordered = sorted(set(texts))
     # The name that shares the longest beginning with another is next to it in order.
-    shared = [0, *(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(ordered)), 0]  # noqa: RUF071
+    shared = [0, *(len(common_prefix(pair)) for pair in itertools.pairwise(ordered)), 0]
     cut = {text: _shortened(text, max(shared[number : number + 2])) for number, text in enumerate(ordered)}
     uses = Counter(cut[text] for text in texts)
     return [

@@ -14,6 +14,7 @@ from peakmeans.sources.arrays.decoding import Packing, sentinels
 from peakmeans.sources.grids.gdal import opened, rasterio
 from peakmeans.sources.grids.georeference import TOLERANCE, Georeference
 from peakmeans.sources.options import listed
+from peakmeans.sources.storage.files import common_prefix
 from peakmeans.sources.storage.location import Location
 
 #: The tag that marks the files that we write. Its value is the name of the field in the file.
@@ -91,15 +92,15 @@ def stems(files: Sequence[Location]) -> list[str]:
 
 def tile_names(tiles: Sequence[Tile]) -> list[str]:
     """That of each tile's file, or else the words that its bands' files begin with."""
-    words: list[Any] = [[name.split("_") for name in stems([file.location for file in tile.files])] for tile in tiles]
-    names = ["_".join(posixpath.commonprefix(own)) for own in words]
+    words = [[name.split("_") for name in stems([file.location for file in tile.files])] for tile in tiles]
+    names = ["_".join(common_prefix(own)) for own in words]
     return names if all(names) and len(set(names)) == len(names) else stems([tile.location for tile in tiles])
 
 
 def differing_words(names: Sequence[str]) -> list[str]:
     """Each name without the words that all begin and end with: of "may_B4_sr" and "may_B5_sr", "B4" and "B5"."""
-    words: list[Any] = [re.split(r"[\W_]+", name) for name in names]
-    start, end = (len(posixpath.commonprefix(side)) for side in (words, [own[::-1] for own in words]))
+    words = [re.split(r"[\W_]+", name) for name in names]
+    start, end = (len(common_prefix(side)) for side in (words, [own[::-1] for own in words]))
     return ["_".join(own[start : len(own) - end]) or name for own, name in zip(words, names, strict=True)]
 
 

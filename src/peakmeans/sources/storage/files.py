@@ -1,6 +1,7 @@
 """The files that a path, folder or glob stands for."""
 
 import glob
+import itertools
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
@@ -97,7 +98,7 @@ def list_files(locations: Sequence[Location]) -> Files:
             if path in entries:
                 raise InputError(f"The list of paths has {files.at(path).name} twice. Give each file once.")
             entries[path] = files.given
-    root = "/".join(posixpath.commonprefix([path.split("/")[:-1] for path in entries]))
+    root = "/".join(common_prefix([path.split("/")[:-1] for path in entries]))
     # Folders such as month=1 are partition keys even where the whole list lies in one.
     root = re.sub(r"(/[^/=]+=[^/]*)+$", "", root)
     given = locations[0].at(f"{root}/*")
@@ -108,3 +109,9 @@ def list_files(locations: Sequence[Location]) -> Files:
 
 def _is_hidden(relative: str) -> bool:
     return any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in relative.split("/"))
+
+
+def common_prefix(names: Sequence[Sequence[str]]) -> list[str]:
+    """The letters, words or folders with which all the names begin."""
+    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*names, strict=False))
+    return [parts[0] for parts in shared]
