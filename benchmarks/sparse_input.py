@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import peakmeans as pm
 
-SEEDS = (11, 12, 13)
+SEEDS = range(100, 112)
 
 
 def tfidf(lines: int, count: int, words: int) -> Any:
@@ -52,16 +52,22 @@ def objective(X: Any, centers: Any) -> float:
     return float((X.data**2).sum() + ((centers**2).sum(axis=1) - 2 * (X @ centers.T)).min(axis=1).sum())
 
 
+def mean_fit(estimator: Any, X: Any, k: int) -> Any:
+    """The mean seconds and objective over the seeds."""
+    estimator(k, random_state=0).fit(X)
+    runs = []
+    for seed in SEEDS:
+        started = time.perf_counter()
+        model = estimator(k, random_state=seed).fit(X)
+        runs.append((time.perf_counter() - started, objective(X, model.cluster_centers_)))
+    return np.mean(runs, axis=0)
+
+
 def compare(case: str) -> None:
     X, k = rows_of(case), CASES[case][1]
     print(f"{case}: {X.shape[0]:,} × {X.shape[1]:,} at {X.nnz / np.prod(X.shape):.2%}, {X.dtype}, k = {k}")
-    for name, estimator in (("peakmeans", pm.KMeans), ("scikit-learn", KMeans)):
-        estimator(k, random_state=0).fit(X[:3000])
-        for seed in SEEDS:
-            started = time.perf_counter()
-            model = estimator(k, random_state=seed).fit(X)
-            seconds = time.perf_counter() - started
-            print(f"  {name}: {seconds:.3f} s, {model.n_iter_} iterations, {objective(X, model.cluster_centers_):,.1f}")
+    (seconds, own), (their_seconds, theirs) = (mean_fit(estimator, X, k) for estimator in (pm.KMeans, KMeans))
+    print(f"  {seconds:.3f} s, {their_seconds / seconds:.1f}× scikit-learn, objective {own / theirs - 1:+.2%}")
 
 
 if __name__ == "__main__":
