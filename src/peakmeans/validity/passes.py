@@ -5,6 +5,7 @@ draws the silhouette's sample.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from peakmeans.kernels.compiling import frozen
 from peakmeans.kernels.gaps import gaps_in
 from peakmeans.kernels.validity import add_scatter
 from peakmeans.methods.model import LabelSums, Model
-from peakmeans.sources.scheduler import map_on_threads
+from peakmeans.sources.scheduler import get_local
 from peakmeans.sparse_rows import is_sparse
 from peakmeans.statistics.sample import uniform_draws
 from peakmeans.statistics.totals import Totals
@@ -133,5 +134,8 @@ def assess(models: Sequence[Model], totals: Sequence[Totals] = ()) -> Plan[list[
     from_mean, lightest, findings = yield _Examination(subjects, mean)
     row_weight = _row_weight(lightest, totals[0])
     # A silhouette compares thousands of rows with each other, so the models share out the threads.
-    pairs = list(zip(subjects, findings, strict=True))
-    return map_on_threads(lambda pair: pair[0].indices(pair[1], mean, from_mean, row_weight), pairs)
+    tasks = {
+        ("indices", number): (partial(subject.indices, own, mean, from_mean, row_weight),)
+        for number, (subject, own) in enumerate(zip(subjects, findings, strict=True))
+    }
+    return list(get_local(tasks, list(tasks)))
