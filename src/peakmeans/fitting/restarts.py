@@ -60,7 +60,7 @@ class Driver:
             statistic = next(loop)
             # The review judges by the sample too, so its centres must beat the best that all rows have shown.
             restart.rivals = [centers if winner is None else winner]
-        else:
+        if not reviewed:
             total = yield statistic
         try:
             while True:

@@ -126,12 +126,13 @@ class Centers:
         if is_sparse(values):
             return None
         values = self._widened(values)
-        if not (self.prunes(values) or self.in_tree(values)):
-            return self._unchecked_labels(values)
-        labels, squares = _ranks(values, 1)
         if self.in_tree(values):
+            labels, squares = _ranks(values, 1)
             sound = self._search_tree(values, labels, squares) and _squares_well(squares.sum(dtype=float), len(values))
             return labels[:, 0] if sound else None
+        if not self.prunes(values):
+            return self._unchecked_labels(values)
+        labels, squares = _ranks(values, 1)
         if (done := self._prune(values, labels, squares)) == len(values):
             return labels[:, 0]
         rest = self._unchecked_labels(values[done:])

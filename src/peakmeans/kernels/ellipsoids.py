@@ -54,6 +54,7 @@ class Ellipsoids:
         """The sums, which without `scatter` are only the weights and the objective; and the labels, if asked for."""
         if not isinstance(values, np.ndarray):
             found, labels = self.sums(np.empty((0, values.shape[1])), None, scatter, label)
+            # Every feature counts in a covariance, so sparse rows have no short cut.
             for piece in made_dense(values, weights):
                 more, theirs = self.sums(*piece, scatter, label)
                 found, labels = Scatters(*map(operator.add, found, more, strict=True)), np.append(labels, theirs)

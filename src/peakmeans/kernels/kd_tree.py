@@ -116,7 +116,10 @@ def _box_distance(tile: NDArray, boxes: NDArray, node: int) -> Any:
 
 @inlined
 def _insert(distance: Any, centre: int, leasts: NDArray, whose: NDArray, n: int) -> None:
-    """Take a centre into each lane's n nearest. Centres come in any order, so a tie compares their labels."""
+    """Take a centre into each lane's n nearest.
+
+    Centres come in any order, so a tie compares their labels. That makes it slower than `ranking._keep_nearest`.
+    """
     label = fill(distance, centre)
     for at in range(0, n * lanes(distance), lanes(distance)):
         keep_rolled()

@@ -31,8 +31,8 @@ def _join(rows: Any, row: int, weight: float, own: float, product: float, centre
 @kernel
 def move_rows(
     rows: Any, weights: NDArray, order: NDArray, spherical: bool, clusters: Any, labels: NDArray, margins: NDArray
-) -> tuple[int, float]:
-    """Visit the rows in `order`. Return how many moved, and by how much the objective fell.
+) -> float:
+    """Visit the rows in `order`. Return by how much the objective fell.
 
     `clusters` is the sums, features × centres; and three rows with each cluster's weight, ‖S‖² and number of rows.
     A row labelled -1 joins its best cluster. `margins` gets what each row's next best cluster would cost it.
@@ -40,7 +40,7 @@ def move_rows(
     (data, indices, indptr), (sums, sizes) = rows, clusters
     stride, k = sums.shape[1], sizes.shape[1] - 8
     dots, costs, step = scratch(stride, np.float64), scratch(stride, np.float64), sizes.shape[1]
-    moved, gained, precision = 0, 0.0, LEAST_GAIN * np.finfo(sums.dtype).eps
+    gained, precision = 0.0, LEAST_GAIN * np.finfo(sums.dtype).eps
     for place, row in enumerate(order):
         # The rows in `order` may lie far apart.
         later = order[min(place + 2, len(order) - 1)]
@@ -80,8 +80,8 @@ def move_rows(
             gained += weight * (costs[home] - least)
             _join(rows, row, -weight, own, dots[home], home, clusters)
         _join(rows, row, weight, own, dots[best], best, clusters)
-        labels[row], moved = best, moved + 1
-    return moved, gained
+        labels[row] = best
+    return gained
 
 
 @kernel

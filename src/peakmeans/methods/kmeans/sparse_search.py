@@ -66,7 +66,10 @@ def sparse_rule(rule: Rule, tol: float) -> Rule:
 
 
 def _seeding_rows(sample: Sample, mean: NDArray, k: int, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
-    """A few rows that stand for all, and their weights. Far rows are likelier, and weigh less for it."""
+    """A few rows that stand for all, and their weights.
+
+    Far rows are likelier, and weigh less for it, so that none is missed.
+    """
     count = max(SEEDING_ROWS, SEEDING_ROWS_PER_CLUSTER * k)
     if count >= len(sample):
         return np.arange(len(sample)), sample.weights
@@ -106,7 +109,7 @@ class _Clusters:
         changed = labels != self.labels[rows]
         regroup(self.rows, self.weights, rows[changed], labels[changed], self.totals, self.labels)
 
-    def sweep(self, rows: NDArray) -> tuple[int, float]:
+    def sweep(self, rows: NDArray) -> float:
         self.work += int(self.lengths[rows].sum())
         return move_rows(self.rows, self.weights, rows, self.spherical, self.totals, self.labels, self.margins)
 
@@ -115,10 +118,10 @@ class _Clusters:
         count = int(NEAR_SHARE * len(self.labels))
         for done in range(MAX_SWEEPS):
             progress.report("search", None, done / MAX_SWEEPS)
-            gain = self.sweep(self.everyone)[1]
+            gain = self.sweep(self.everyone)
             near = np.sort(np.argpartition(self.margins, count)[:count])
             for _ in range(NEAR_SWEEPS):
-                if self.sweep(near)[1] <= NEAR_SHARE * least_gain:
+                if self.sweep(near) <= NEAR_SHARE * least_gain:
                     break
             if gain <= least_gain:
                 return
@@ -141,7 +144,7 @@ class _Clusters:
         wanted[split[draws.argmax()] if jump else rng.permutation(split)[::2]] = spare
         self.relabel(rows, wanted)
         for _ in range(SWAP_SWEEPS):
-            if self.sweep(rows)[1] <= least_gain:
+            if self.sweep(rows) <= least_gain:
                 break
         if self._explained().sum() > before.sum() + least_gain:
             return True
